@@ -1,0 +1,34 @@
+//! Decodes the trace in a directory on one thread, and prints what it holds.
+//!
+//! `cargo run --release --example count -- TRACE_DIRECTORY`
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tracefusion_ctf::{GapCause, Stream, StreamFile, Trace};
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let directory = PathBuf::from(std::env::args_os().nth(1).ok_or("give a trace directory")?);
+    let trace = Arc::new(Trace::open(&directory.join("metadata"))?);
+    let mut files = Vec::new();
+    for entry in std::fs::read_dir(&directory)? {
+        let path = entry?.path();
+        if path.is_file() && !path.ends_with("metadata") {
+            files.extend(StreamFile::index(&trace, &path)?);
+        }
+    }
+    let (mut events, mut discarded) = (0, 0);
+    for mut stream in Stream::assemble(files) {
+        while let Some(chunk) = stream.next_chunk(16_384)? {
+            events += chunk.timestamps.len();
+            for gap in chunk.gaps {
+                match gap.cause {
+                    GapCause::DiscardedEvents(count) => discarded += count,
+                    other => eprintln!("{}: {other:?}", chunk.path.display()),
+                }
+            }
+        }
+    }
+    println!("{events} events, {discarded} discarded");
+    Ok(())
+}

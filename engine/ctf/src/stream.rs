@@ -1,0 +1,319 @@
+//! Decodes the packets of one stream, in order, a bounded number of events at a time.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow_array::ArrayRef;
+
+use crate::columns::Columns;
+use crate::cursor::Cursor;
+use crate::error::{Damage, Error};
+use crate::packet::{self, Packet, StreamFile};
+use crate::plan::EventType;
+use crate::trace::Trace;
+
+/// Ends a chunk of unusually large events early.
+const MAX_CHUNK_BITS: u64 = 8 * (8 << 20);
+
+/// Why a stream has no events for a while.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum GapCause {
+    /// The tracer's buffers were full, and it dropped this many events.
+    DiscardedEvents(u64),
+    /// This many packets were overwritten or are missing.
+    MissingPackets(u64),
+    /// The rest of a packet does not decode, for the reason given.
+    Damaged(String),
+}
+
+/// A time in which a stream's events are missing.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Gap {
+    /// The time of the last event before it.
+    pub start: i64,
+    /// When the stream is whole again.
+    pub end: i64,
+    /// Why.
+    pub cause: GapCause,
+}
+
+/// The events of one type in a [`Chunk`].
+#[derive(Debug)]
+pub struct EventColumns {
+    /// Their type.
+    pub event_type: Arc<EventType>,
+    /// How many there are.
+    pub rows: usize,
+    /// One array for each of the type's fields.
+    pub fields: Vec<ArrayRef>,
+}
+
+/// Consecutive events of one stream.
+#[derive(Debug)]
+pub struct Chunk {
+    /// The trace that they belong to.
+    pub trace: Arc<Trace>,
+    /// The file that they come from.
+    pub path: PathBuf,
+    /// The time of each event, in nanoseconds from the clock's origin.
+    pub timestamps: Vec<i64>,
+    /// For each event, the position in `tables` of the table whose next row it is.
+    pub order: Vec<u32>,
+    /// The events' fields, by type.
+    pub tables: Vec<EventColumns>,
+    /// What was lost right after the last event.
+    pub gaps: Vec<Gap>,
+}
+
+/// What a chunk is built in.
+struct Pending {
+    chunk: Chunk,
+    columns: Vec<Columns>,
+    /// From event ids to positions in `columns`; small ids, the usual case, skip the hash map.
+    tables_by_id: Vec<Option<u32>>,
+    tables_by_type: rustc_hash::FxHashMap<usize, u32>,
+    bits: u64,
+}
+
+/// One sequence of packets, usually one channel on one CPU, possibly spread over several files.
+pub struct Stream {
+    files: Arc<[StreamFile]>,
+    /// Positions of a file and of a packet in it.
+    packets: Arc<[(usize, usize)]>,
+    next: usize,
+    in_packet: bool,
+    cursor: Cursor,
+    last_event: Option<i64>,
+}
+
+impl Stream {
+    /// Joins the files that continue one another, as rotation leaves them. Packets that are
+    /// given twice are read once.
+    pub fn assemble(files: Vec<StreamFile>) -> Vec<Self> {
+        let mut groups: BTreeMap<_, Vec<StreamFile>> = BTreeMap::new();
+        for (number, file) in files.into_iter().enumerate() {
+            let Some(first) = file.packets.first() else { continue };
+            let instance = first.instance.or(first.cpu.map(u64::from));
+            let key = match (&file.trace.uuid, instance, first.begin) {
+                (Some(uuid), Some(instance), Some(_)) => {
+                    Ok((uuid.clone(), first.stream_class, instance))
+                }
+                _ => Err(number),
+            };
+            groups.entry(key).or_default().push(file);
+        }
+        groups.into_values().map(Self::join).collect()
+    }
+
+    fn join(mut files: Vec<StreamFile>) -> Self {
+        let place = |packet: &Packet| (packet.begin, packet.sequence);
+        files.sort_by_key(|file| file.packets.first().map(place));
+        let mut packets = Vec::new();
+        let mut read_up_to = None;
+        for (number, file) in files.iter().enumerate() {
+            let is_new = |at: &usize| Some(place(&file.packets[*at])) > read_up_to;
+            packets.extend((0..file.packets.len()).filter(is_new).map(|at| (number, at)));
+            read_up_to = read_up_to.max(file.packets.last().map(place));
+        }
+        Self::start(files.into(), packets.into())
+    }
+
+    fn start(files: Arc<[StreamFile]>, packets: Arc<[(usize, usize)]>) -> Self {
+        Self { files, packets, next: 0, in_packet: false, cursor: Cursor::new(), last_event: None }
+    }
+
+    /// Another reader of the same packets, from their beginning.
+    pub fn rewound(&self) -> Self {
+        Self::start(Arc::clone(&self.files), Arc::clone(&self.packets))
+    }
+
+    fn packet(&self, at: usize) -> Option<&Packet> {
+        self.packets.get(at).map(|&(file, packet)| &self.files[file].packets[packet])
+    }
+
+    /// The trace of the stream's first file.
+    pub fn trace(&self) -> &Arc<Trace> {
+        &self.files[0].trace
+    }
+
+    /// The stream's first file.
+    pub fn path(&self) -> &Path {
+        &self.files[0].path
+    }
+
+    /// The CPU that its events happened on, if the tracer says.
+    pub fn cpu(&self) -> Option<u32> {
+        self.packet(0)?.cpu
+    }
+
+    /// When its first packet was opened.
+    pub fn begin(&self) -> Option<i64> {
+        self.packet(0)?.begin
+    }
+
+    /// When its last packet was closed.
+    pub fn end(&self) -> Option<i64> {
+        self.packet(self.packets.len().checked_sub(1)?)?.end
+    }
+
+    /// Whether the stream can hold events of this name.
+    pub fn declares(&self, name: &str) -> bool {
+        let plan = &self.trace().plan;
+        self.packet(0).is_some_and(|packet| {
+            let mut types = plan.streams[packet.stream_class].events.values();
+            types.any(|&index| plan.event_types[index].name == name)
+        })
+    }
+
+    /// Decodes up to `max_events` further events, or returns `None` at the end.
+    pub fn next_chunk(&mut self, max_events: usize) -> Result<Option<Chunk>, Error> {
+        let files = Arc::clone(&self.files);
+        let Some(&(file_number, first)) = self.packets.get(self.next) else { return Ok(None) };
+        let file = &files[file_number];
+        let stream_class = file.packets[first].stream_class;
+        let mut pending = Pending::new(file);
+        let mut handle = File::open(&file.path).map_err(Error::io(&file.path))?;
+        while let Some(&(number, at)) = self.packets.get(self.next) {
+            let packet = &files[number].packets[at];
+            let continues = number == file_number && packet.stream_class == stream_class;
+            if !continues || !pending.chunk.gaps.is_empty() || pending.is_full(max_events) {
+                break;
+            }
+            let mut decoded = Ok(());
+            if !self.in_packet {
+                let plan = &file.trace.plan;
+                let buffer = self.cursor.load(packet.content_bits, plan.registers);
+                packet::read_at(&mut handle, packet.offset, buffer)
+                    .map_err(Error::io(&file.path))?;
+                decoded = packet::read_header(&mut self.cursor, plan).map(drop);
+                self.cursor.cycles = packet.begin_cycles.unwrap_or(self.cursor.cycles);
+                (self.in_packet, self.last_event) = (true, None);
+            }
+            let decoded =
+                decoded.and_then(|()| self.decode(file, packet, max_events, &mut pending));
+            let damage = decoded.err().map(|damage| {
+                let byte = packet.offset + self.cursor.position() / 8;
+                self.cursor.skip_to_end();
+                GapCause::Damaged(format!("at byte {byte}, {damage}"))
+            });
+            if self.cursor.at_end() {
+                pending.chunk.gaps = self.gaps_after(file, packet, damage);
+                self.in_packet = false;
+                self.next += 1;
+            }
+        }
+        Ok(Some(pending.finish()))
+    }
+
+    fn decode(
+        &mut self,
+        file: &StreamFile,
+        packet: &Packet,
+        max_events: usize,
+        pending: &mut Pending,
+    ) -> Result<(), Damage> {
+        let plan = &file.trace.plan;
+        let stream = &plan.streams[packet.stream_class];
+        let mut no_columns = Columns::default();
+        let cursor = &mut self.cursor;
+        while !cursor.at_end() && !pending.is_full(max_events) {
+            let start = cursor.position();
+            cursor.decode(&stream.event_header, &mut no_columns)?;
+            let table = match pending.tables_by_id.get(cursor.event_id as usize) {
+                Some(&Some(table)) => table,
+                _ => {
+                    let sole = stream.events.values().next().filter(|_| stream.events.len() == 1);
+                    let index = stream.events.get(&cursor.event_id);
+                    let index = index.or(sole.filter(|_| cursor.event_id == 0));
+                    let index = *index.ok_or(Damage::NoSuchEvent)?;
+                    pending.table(cursor.event_id, &plan.event_types[index])
+                }
+            };
+            let columns = &mut pending.columns[table as usize];
+            cursor.decode(&pending.chunk.tables[table as usize].event_type.ops, columns)?;
+            if cursor.position() == start {
+                return Err(Damage::NoProgress);
+            }
+            columns.rows += 1;
+            let ts = stream.clock.instant(cursor.cycles);
+            self.last_event = Some(ts);
+            pending.chunk.timestamps.push(ts);
+            pending.chunk.order.push(table);
+            pending.bits += cursor.position() - start;
+        }
+        Ok(())
+    }
+
+    fn gaps_after(&self, file: &StreamFile, packet: &Packet, damage: Option<GapCause>) -> Vec<Gap> {
+        let following = self.packet(self.next + 1);
+        let start = self.last_event.or(packet.begin).unwrap_or(0);
+        let end = packet.end.or(following.and_then(|next| next.begin)).unwrap_or(start).max(start);
+        // A stream whose beginning is missing starts with the count of what went before it.
+        let before = match self.next.checked_sub(1).and_then(|at| self.packet(at)) {
+            Some(previous) => previous.discarded,
+            None if packet.sequence.is_none_or(|number| number == 0) => 0,
+            None => packet.discarded,
+        };
+        let counter = file.trace.plan.streams[packet.stream_class].packet_fields.discarded;
+        let mask = counter.map_or(0, |(_, bits)| u64::MAX >> (64 - bits));
+        // Half the range is a counter that went back, not one that wrapped.
+        let discarded = Some(packet.discarded.wrapping_sub(before) & mask)
+            .filter(|&count| count > 0 && count <= mask / 2);
+
+        let causes = damage.into_iter().chain(discarded.map(GapCause::DiscardedEvents));
+        let mut gaps: Vec<_> = causes.map(|cause| Gap { start, end, cause }).collect();
+        let missing = following.and_then(|next| {
+            let count = next.sequence?.checked_sub(packet.sequence?)?.checked_sub(1)?;
+            let cause = GapCause::MissingPackets(count);
+            (count > 0).then(|| Gap { start: end, end: next.begin.unwrap_or(end).max(end), cause })
+        });
+        gaps.extend(missing);
+        gaps
+    }
+}
+
+impl Pending {
+    const DIRECT_IDS: u64 = 1 << 16;
+
+    fn new(file: &StreamFile) -> Self {
+        let chunk = Chunk {
+            trace: Arc::clone(&file.trace),
+            path: file.path.clone(),
+            timestamps: Vec::new(),
+            order: Vec::new(),
+            tables: Vec::new(),
+            gaps: Vec::new(),
+        };
+        let tables_by_type = rustc_hash::FxHashMap::default();
+        Self { chunk, columns: Vec::new(), tables_by_id: Vec::new(), tables_by_type, bits: 0 }
+    }
+
+    fn is_full(&self, max_events: usize) -> bool {
+        self.chunk.order.len() >= max_events.max(1) || self.bits >= MAX_CHUNK_BITS
+    }
+
+    fn table(&mut self, id: u64, event_type: &Arc<EventType>) -> u32 {
+        let table = *self.tables_by_type.entry(event_type.index).or_insert_with(|| {
+            let event_type = Arc::clone(event_type);
+            self.columns.push(Columns::new(&event_type));
+            self.chunk.tables.push(EventColumns { event_type, rows: 0, fields: Vec::new() });
+            self.columns.len() as u32 - 1
+        });
+        if id < Self::DIRECT_IDS {
+            let id = id as usize;
+            self.tables_by_id.resize(self.tables_by_id.len().max(id + 1), None);
+            self.tables_by_id[id] = Some(table);
+        }
+        table
+    }
+
+    fn finish(mut self) -> Chunk {
+        for (table, columns) in self.chunk.tables.iter_mut().zip(self.columns) {
+            table.rows = columns.rows;
+            table.fields = columns.finish(&table.event_type);
+        }
+        self.chunk
+    }
+}

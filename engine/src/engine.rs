@@ -1,0 +1,58 @@
+//! The embeddable engine.
+
+use datafusion::prelude::SessionContext;
+
+use crate::error::{Error, Result};
+use crate::import::ReadOptions;
+use crate::open::{self, Source};
+use crate::rows::Rows;
+use crate::sql::{self, Statement};
+use crate::store::Recording;
+
+/// A SQL session over a fixed set of recordings. Clones share its views and tables.
+#[derive(Clone)]
+pub struct Engine {
+    session: SessionContext,
+    recordings: Vec<Recording>,
+}
+
+impl Engine {
+    /// Opens stores and raw traces. A raw trace is imported into the cache, unless it is there
+    /// already and none of its files has changed. With no sources, every table is empty.
+    pub async fn open(
+        sources: impl IntoIterator<Item = Source>,
+        options: &ReadOptions,
+    ) -> Result<Self> {
+        let opened = open::open(sources.into_iter().collect(), options).await?;
+        let recordings =
+            opened.iter().map(|recording| recording.manifest.summary(&recording.name)).collect();
+        Ok(Self { session: sql::session(opened).map_err(Error::query)?, recordings })
+    }
+
+    /// What is open, in the order of the sources.
+    pub fn recordings(&self) -> &[Recording] {
+        &self.recordings
+    }
+
+    /// Runs the statements of a script in order, and returns the rows of the last.
+    pub async fn sql(&self, script: &str) -> Result<Rows> {
+        let mut statements = Statement::parse_all(script)?;
+        let last =
+            statements.pop().ok_or_else(|| Error::Query("there is no statement to run".into()))?;
+        for statement in statements {
+            self.execute(statement).await?.batches().await?;
+        }
+        self.execute(last).await
+    }
+
+    /// Runs one statement.
+    pub async fn execute(&self, statement: Statement) -> Result<Rows> {
+        statement.run(&self.session).await
+    }
+}
+
+impl std::fmt::Debug for Engine {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Engine").field("recordings", &self.recordings).finish()
+    }
+}

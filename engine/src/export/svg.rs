@@ -1,0 +1,133 @@
+//! Draws a flame graph's blocks.
+
+use super::cells::format_duration;
+use super::flame_graph::{Block, Times};
+
+const WIDTH: f64 = 1200.0;
+const MARGIN: f64 = 12.0;
+const HEADER: f64 = 64.0;
+const ROW: f64 = 19.0;
+const CHARACTER: f64 = 7.25;
+
+/// Narrower blocks would be invisible.
+const MIN_BLOCK_WIDTH: f64 = 0.1;
+
+/// A change this small is shown as none.
+const NEUTRAL: f64 = 0.05;
+
+pub fn draw(blocks: &[Block<'_>], is_diff: bool) -> String {
+    let inner = WIDTH - 2.0 * MARGIN;
+    let visible = || blocks.iter().filter(|block| block.width * inner >= MIN_BLOCK_WIDTH);
+    let height =
+        HEADER + MARGIN + ROW * visible().map(|block| block.depth + 1).max().unwrap_or(0) as f64;
+    let whole = blocks.first().map_or_else(Times::default, |block| block.times);
+    let title = format!("Mean critical path: {}", describe(whole, is_diff));
+    let mut svg = format!(
+        r##"<?xml version="1.0" encoding="UTF-8"?>
+<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" font-family="DejaVu Sans Mono, Menlo, Consolas, monospace" font-size="12" fill="#1c1c1c">
+<style>g:hover rect {{ stroke: #000 }} g text {{ pointer-events: none }}</style>
+<rect width="100%" height="100%" fill="#f4f4f2"/>
+<text x="{MARGIN}" y="26" font-size="16" font-weight="bold">{title}</text>
+"##
+    );
+    if is_diff {
+        svg.push_str(&legend());
+    }
+    for block in visible() {
+        let (x, width) = (MARGIN + block.left * inner, block.width * inner);
+        let y = height - MARGIN - ROW * (block.depth + 1) as f64;
+        let fill = if is_diff { change_colour(block.times) } else { name_colour(block.name) };
+        let (name, times) = (escape(block.name), describe(block.times, is_diff));
+        svg.push_str(&format!(
+            r##"<g><title>{name}: {times}</title><rect x="{x:.2}" y="{y}" width="{width:.2}" height="{}" fill="{fill}" stroke="#8a8a8a" stroke-width="0.4"/>"##,
+            ROW - 1.0
+        ));
+        if let Some(label) = fit(block.name, width) {
+            svg.push_str(&format!(
+                r#"<text x="{:.2}" y="{}">{}</text>"#,
+                x + 3.0,
+                y + 13.0,
+                escape(&label)
+            ));
+        }
+        svg.push_str("</g>\n");
+    }
+    svg + "</svg>\n"
+}
+
+fn legend() -> String {
+    let entries = [(2.0, "slower"), (1.0, "within 5 %"), (0.0, "faster")];
+    let mut text = String::new();
+    let mut x = MARGIN;
+    for (target, label) in entries {
+        let fill = change_colour(Times { baseline: 1.0, target });
+        text.push_str(&format!(
+            r##"<rect x="{x}" y="38" width="12" height="12" fill="{fill}" stroke="#8a8a8a" stroke-width="0.4"/><text x="{}" y="48">{label}</text>"##,
+            x + 17.0
+        ));
+        x += 36.0 + CHARACTER * label.len() as f64;
+    }
+    format!(
+        "{text}<text x=\"{x}\" y=\"48\" fill=\"#666\">Width: own time in the group that has more of it.</text>\n"
+    )
+}
+
+fn describe(Times { baseline, target }: Times, is_diff: bool) -> String {
+    if !is_diff {
+        return format_duration(target);
+    }
+    let sign = if target >= baseline { "+" } else { "" };
+    let change = match (baseline > 0.0, target > 0.0) {
+        (true, true) => format!(", {sign}{:.0} %", (target / baseline - 1.0) * 100.0),
+        (false, true) => ", only in the target".to_owned(),
+        (true, false) => ", only in the baseline".to_owned(),
+        (false, false) => String::new(),
+    };
+    let [before, after, delta] = [baseline, target, target - baseline].map(format_duration);
+    format!("{before} → {after} ({sign}{delta}{change})")
+}
+
+/// Full red for twice the time or more, and full blue for none of it. Dark text stays legible on both.
+fn change_colour(Times { baseline, target }: Times) -> String {
+    let change = if target == baseline { 0.0 } else { (target / baseline - 1.0).min(1.0) };
+    let pale = |full: f64| (235.0 - (235.0 - full) * change.abs()).round();
+    match change {
+        _ if change.abs() <= NEUTRAL => "rgb(255,255,255)".to_owned(),
+        0.0.. => format!("rgb(255,{0},{0})", pale(90.0)),
+        _ => format!("rgb({},{},255)", pale(90.0), pale(140.0)),
+    }
+}
+
+/// Warm for code and spans, cool for the bracketed states.
+fn name_colour(name: &str) -> String {
+    let shade = name.bytes().fold(0_u8, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte)) % 60;
+    match name.starts_with('[') {
+        true => format!("rgb({},{},235)", 140 + shade / 2, 180 + shade / 2),
+        false => format!("rgb(250,{},{})", 155 + shade, 80 + shade),
+    }
+}
+
+fn fit(name: &str, width: f64) -> Option<String> {
+    let room = ((width - 6.0) / CHARACTER) as usize;
+    if name.chars().count() <= room {
+        return Some(name.to_owned());
+    }
+    (room >= 3).then(|| name.chars().take(room - 1).chain(['…']).collect())
+}
+
+fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '&' => escaped.push_str("&amp;"),
+            '<' => escaped.push_str("&lt;"),
+            '>' => escaped.push_str("&gt;"),
+            // XML cannot hold these even as references.
+            _ if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') => {
+                escaped.extend(c.escape_default())
+            }
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}

@@ -1,0 +1,273 @@
+//! Finds the traces among the paths that a user gave, by their content.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+use walkdir::WalkDir;
+
+use super::archive;
+use crate::diagnostics::{Code, Diagnostics};
+use crate::error::{Error, Result};
+use crate::readers::otlp;
+use crate::store::Store;
+
+const HEAD_BYTES: u64 = 64 << 10;
+const MAX_ARCHIVE_NESTING: usize = 3;
+const FORMATS: &str = "tracefusion reads CTF 1.8 traces (as LTTng writes) and OTLP JSON, plain or in tar and zstd archives";
+
+#[derive(Debug, Clone)]
+pub struct InputFile {
+    pub path: PathBuf,
+    /// How the user knows it, which for an unpacked file is by its archive.
+    pub label: String,
+}
+
+#[derive(Debug)]
+pub struct CtfDirectory {
+    pub label: String,
+    pub metadata: PathBuf,
+    pub files: Vec<InputFile>,
+}
+
+/// The places that archives were unpacked to, with the archives' labels. Dropping it deletes them.
+#[derive(Default)]
+pub struct Labels(Vec<(TempDir, String, String)>);
+
+impl Labels {
+    /// Replaces the paths of unpacked files in a message.
+    pub fn in_text(&self, text: &str) -> String {
+        self.0
+            .iter()
+            .fold(text.to_owned(), |text, (_, unpacked, label)| text.replace(unpacked, label))
+    }
+}
+
+#[derive(Default)]
+pub struct Inputs {
+    pub ctf: Vec<CtfDirectory>,
+    pub otlp: Vec<InputFile>,
+    pub binaries: Vec<PathBuf>,
+    pub labels: Labels,
+    seen: BTreeSet<PathBuf>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    CtfMetadata,
+    Otlp,
+    Elf,
+    Archive,
+    Other,
+}
+
+/// The files at or under a path, in order. Stores, and version control's own files, are left out.
+pub fn files_under(path: &Path) -> Result<Vec<PathBuf>> {
+    if path.to_str().is_some_and(|text| text.contains("://")) && !path.exists() {
+        return Err(Error::reading(path, "only local paths are supported"));
+    }
+    match path.metadata() {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+            return Err(Error::Input(format!("{} does not exist", path.display())));
+        }
+        Err(error) => return Err(Error::reading(path, error)),
+        Ok(kind) if !kind.is_dir() && !kind.is_file() => {
+            return Err(Error::reading(path, "it is a pipe or a device; save it to a file"));
+        }
+        Ok(_) => {}
+    }
+    let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
+    let mut files = Vec::new();
+    for entry in
+        walk.filter_entry(|entry| entry.file_name() != ".git" && !Store::is_at(entry.path()))
+    {
+        match entry {
+            Ok(entry) if entry.file_type().is_file() => files.push(entry.into_path()),
+            Ok(_) => {}
+            // A link that loops or dangles hides no trace.
+            Err(error)
+                if error
+                    .io_error()
+                    .is_none_or(|cause| cause.kind() == std::io::ErrorKind::NotFound) => {}
+            Err(error) => return Err(Error::reading(path, error)),
+        }
+    }
+    Ok(files)
+}
+
+/// A CTF trace's `metadata` file stands for its directory.
+pub fn searched_path(path: &Path) -> PathBuf {
+    let is_metadata = path.is_file() && kind_of(path).is_ok_and(|kind| kind == Kind::CtfMetadata);
+    match path.parent().filter(|_| is_metadata) {
+        Some(directory) if directory.as_os_str().is_empty() => ".".into(),
+        directory => directory.unwrap_or(path).to_owned(),
+    }
+}
+
+fn kind_of(path: &Path) -> std::io::Result<Kind> {
+    let mut head = Vec::new();
+    File::open(path)?.take(HEAD_BYTES).read_to_end(&mut head)?;
+    Ok(if path.ends_with("metadata") && tracefusion_ctf::is_metadata(&head) {
+        Kind::CtfMetadata
+    } else if head.starts_with(b"\x7fELF") {
+        Kind::Elf
+    } else if archive::recognises(&head) {
+        Kind::Archive
+    } else if otlp::recognises(&head) {
+        Kind::Otlp
+    } else {
+        Kind::Other
+    })
+}
+
+fn is_ctf_stream(path: &Path) -> bool {
+    let mut magic = [0; 4];
+    File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
+        && tracefusion_ctf::is_stream(&magic)
+}
+
+impl Inputs {
+    pub fn find(
+        paths: &[PathBuf],
+        symbol_directories: &[PathBuf],
+        diagnostics: &Diagnostics,
+    ) -> Result<Self> {
+        let mut inputs = Self::default();
+        for path in paths {
+            if Store::is_at(path) {
+                return Err(Error::Input(format!(
+                    "{} is a store, not a trace; open it as it is",
+                    path.display()
+                )));
+            }
+            let path = searched_path(path);
+            let files = files_under(&path)?;
+            let (before, is_new) = (inputs.counts(), files.iter().all(|file| inputs.is_new(file)));
+            inputs.add(files.clone(), 0, diagnostics)?;
+            let found_nothing = is_new && inputs.counts() == before;
+            if found_nothing || (paths.len() == 1 && !inputs.has_traces()) {
+                return Err(no_trace(&path, &files));
+            }
+        }
+        if !inputs.has_traces() {
+            return Err(Error::Input(format!("no input is a trace; {FORMATS}")));
+        }
+        for directory in symbol_directories {
+            let is_elf = |path: &PathBuf| kind_of(path).is_ok_and(|kind| kind == Kind::Elf);
+            inputs.binaries.extend(files_under(directory)?.into_iter().filter(is_elf));
+        }
+        Ok(inputs)
+    }
+
+    fn counts(&self) -> [usize; 3] {
+        [self.ctf.len(), self.otlp.len(), self.binaries.len()]
+    }
+
+    fn has_traces(&self) -> bool {
+        !self.ctf.is_empty() || !self.otlp.is_empty()
+    }
+
+    fn is_new(&self, file: &Path) -> bool {
+        file.canonicalize().is_ok_and(|real| !self.seen.contains(&real))
+    }
+
+    pub fn sources(&self) -> Vec<String> {
+        let traces = self.ctf.iter().map(|trace| trace.label.clone());
+        traces.chain(self.otlp.iter().map(|file| file.label.clone())).collect()
+    }
+
+    fn add(
+        &mut self,
+        files: Vec<PathBuf>,
+        nesting: usize,
+        diagnostics: &Diagnostics,
+    ) -> Result<()> {
+        let mut traces: BTreeMap<PathBuf, CtfDirectory> = BTreeMap::new();
+        let mut others = Vec::new();
+        for path in files {
+            let label = self.labels.in_text(&path.to_string_lossy());
+            let failed = |error| Error::reading(&label, error);
+            if !self.seen.insert(path.canonicalize().map_err(failed)?) {
+                continue;
+            }
+            match kind_of(&path).map_err(failed)? {
+                Kind::CtfMetadata => {
+                    let directory = path.parent().unwrap_or(&path).to_owned();
+                    let label = self.labels.in_text(&directory.to_string_lossy());
+                    traces.insert(
+                        directory,
+                        CtfDirectory { label, metadata: path, files: Vec::new() },
+                    );
+                }
+                Kind::Otlp => self.otlp.push(InputFile { path, label }),
+                Kind::Elf => self.binaries.push(path),
+                Kind::Archive => self.add_archive(&path, label, nesting, diagnostics)?,
+                Kind::Other => others.push(InputFile { path, label }),
+            }
+        }
+        for file in others {
+            let directory = file.path.parent().unwrap_or(&file.path);
+            let is_hidden =
+                file.path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+            let is_index = directory.ends_with("index")
+                && directory.parent().is_some_and(|up| traces.contains_key(up));
+            match traces.get_mut(directory) {
+                Some(trace) if !is_hidden => trace.files.push(file),
+                _ if is_index => {}
+                _ if is_ctf_stream(&file.path) => {
+                    let message = "skipped: a CTF stream cannot be read without the `metadata` file of its trace beside it";
+                    diagnostics.add(Code::DamagedData, &file.label, 1, message);
+                }
+                _ => diagnostics.add(
+                    Code::SkippedFile,
+                    &file.label,
+                    1,
+                    "skipped: not a trace in a known format",
+                ),
+            }
+        }
+        self.ctf.extend(traces.into_values());
+        Ok(())
+    }
+
+    fn add_archive(
+        &mut self,
+        path: &Path,
+        label: String,
+        nesting: usize,
+        diagnostics: &Diagnostics,
+    ) -> Result<()> {
+        if nesting >= MAX_ARCHIVE_NESTING {
+            return Err(Error::reading(
+                label,
+                format!("archives are nested deeper than the limit of {MAX_ARCHIVE_NESTING}"),
+            ));
+        }
+        let failed = |error| {
+            Error::Input(format!(
+                "cannot unpack {label}: {error}; check that it is whole, and that TMPDIR has room"
+            ))
+        };
+        let directory = TempDir::with_prefix("tracefusion-").map_err(failed)?;
+        let unpacked = archive::unpack(path, directory.path()).map_err(failed)?;
+        self.labels.0.push((directory, unpacked.to_string_lossy().into_owned(), label));
+        self.add(files_under(&unpacked)?, nesting + 1, diagnostics)
+    }
+}
+
+fn no_trace(path: &Path, files: &[PathBuf]) -> Error {
+    let shown = path.display();
+    Error::Input(if files.iter().any(|file| is_ctf_stream(file)) {
+        format!(
+            "{shown} has CTF data but not its `metadata` file; give the whole directory of the trace"
+        )
+    } else if path.is_dir() {
+        format!("{shown} holds no trace and is not a store; {FORMATS}")
+    } else if path.metadata().is_ok_and(|file| file.len() == 0) {
+        format!("{shown} is empty, so it is not a trace")
+    } else {
+        format!("{shown} is not a trace; {FORMATS}")
+    })
+}

@@ -1,0 +1,71 @@
+//! What a caller can choose about an import.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+/// How traces are read, both by [`import`](crate::import) and by [`Engine::open`](crate::Engine::open).
+#[derive(Debug, Clone, Default)]
+pub struct ReadOptions {
+    pub(crate) symbols: Vec<PathBuf>,
+    pub(crate) host_aliases: BTreeMap<String, String>,
+    pub(crate) cache: Option<PathBuf>,
+}
+
+impl ReadOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Also looks for ELF files under `directory`.
+    pub fn symbols(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.symbols.push(directory.into());
+        self
+    }
+
+    /// Reads the host name `alias` as `host`.
+    pub fn host_alias(mut self, alias: impl Into<String>, host: impl Into<String>) -> Self {
+        self.host_aliases.insert(alias.into(), host.into());
+        self
+    }
+
+    /// Keeps the imports of raw paths in `directory`, and not in the user's cache.
+    pub fn cache(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.cache = Some(directory.into());
+        self
+    }
+}
+
+/// How [`import`](crate::import) names and commits a recording.
+#[derive(Debug, Clone, Default)]
+pub struct ImportOptions {
+    pub(crate) read: ReadOptions,
+    pub(crate) name: Option<String>,
+    pub(crate) labels: BTreeMap<String, String>,
+    pub(crate) replace: bool,
+}
+
+impl ImportOptions {
+    /// A new recording, named after the first input.
+    pub fn new(read: ReadOptions) -> Self {
+        Self { read, ..Self::default() }
+    }
+
+    /// Names the recording.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// Adds to the recording's `labels`.
+    pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// Whether to replace a recording of the same name, which is otherwise an error.
+    pub fn replace(mut self, replace: bool) -> Self {
+        self.replace = replace;
+        self
+    }
+}

@@ -1,0 +1,49 @@
+//! An embedded SQL engine that says why some requests are slower than others.
+//!
+//! [`import`] converts traces to a store of Parquet files. An [`Engine`] opens stores, or raw
+//! traces through a cache, and runs SQL over them.
+//!
+//! ```no_run
+//! use tracefusion::{Engine, Format, ReadOptions, Source};
+//!
+//! # async fn example() -> tracefusion::Result<()> {
+//! let engine = Engine::open([Source::new("run.tar.zst")], &ReadOptions::new()).await?;
+//! let rows = engine.sql("SELECT frame, self_ns FROM flame(requests) ORDER BY 2 DESC").await?;
+//! rows.write(Format::Csv, std::io::stdout()).await?;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Everything asynchronous here needs a Tokio runtime.
+
+#![warn(missing_docs)]
+
+mod diagnostics;
+mod engine;
+mod error;
+mod export;
+mod import;
+mod model;
+mod names;
+mod open;
+mod readers;
+mod record;
+mod reference;
+mod rows;
+mod spans;
+mod sql;
+mod store;
+mod symbols;
+
+/// The version of Arrow that results are in.
+pub use datafusion::arrow;
+pub use diagnostics::Warning;
+pub use engine::Engine;
+pub use error::{Error, Result};
+pub use export::{Format, format_duration};
+pub use import::{ImportOptions, ReadOptions, import};
+pub use open::Source;
+pub use reference::{ColumnDoc, Topic, TopicKind, reference};
+pub use rows::Rows;
+pub use sql::Statement;
+pub use store::Recording;

@@ -1,0 +1,303 @@
+//! What LTTng's events mean: from their names and fields to neutral actions.
+
+use tracefusion_ctf::{EventColumns, Scope};
+use tracefusion_udfs::schema::Reason;
+
+use super::departure::StateEncoding;
+use super::fields::Fields;
+use crate::names::Names;
+use crate::record::{
+    Action, Interrupt, KernelAction, Mapping, SpanKey, SpanStart, UserAction, WakeStage,
+};
+
+/// The events of one type in a chunk, and where their actions go.
+pub struct Lifter<'a> {
+    pub table: &'a EventColumns,
+    /// For each row, its place in `actions`.
+    pub positions: &'a [u32],
+    pub actions: &'a mut [Action],
+    pub names: &'a Names,
+}
+
+impl Lifter<'_> {
+    /// Events that lack a field which their action needs are left without one.
+    #[inline]
+    fn fill(&mut self, mut action: impl FnMut(usize) -> Option<Action>) {
+        for (row, &position) in self.positions.iter().enumerate() {
+            if let Some(action) = action(row) {
+                self.actions[position as usize] = action;
+            }
+        }
+    }
+
+    #[inline]
+    fn kernel(&mut self, mut action: impl FnMut(usize) -> Option<KernelAction>) {
+        self.fill(|row| action(row).map(Action::Kernel));
+    }
+
+    #[inline]
+    fn user(&mut self, mut action: impl FnMut(usize) -> Option<UserAction>) {
+        self.fill(|row| action(row).map(Action::User));
+    }
+
+    pub fn lift_kernel(&mut self, encoding: StateEncoding) {
+        let event = self.table.event_type.name.as_str();
+        if event.starts_with("sched_") {
+            self.lift_scheduler(event, encoding);
+        } else if event.starts_with("lttng_statedump_") {
+            self.lift_state_dump(event);
+        } else if !self.lift_syscall(event.strip_prefix("compat_").unwrap_or(event)) {
+            self.lift_interrupt(event);
+        }
+    }
+
+    fn lift_scheduler(&mut self, event: &str, encoding: StateEncoding) {
+        let (fields, names) = (Fields(self.table), self.names);
+        let integers = |name| fields.integers(&[name]);
+        let texts = |name| fields.texts(Scope::Payload, &[name]);
+        let tid = fields.integers(&["tid", "pid"]);
+        match event {
+            "sched_switch" => {
+                let [prev, state, next] = ["prev_tid", "prev_state", "next_tid"].map(integers);
+                let [mut prev_name, mut next_name] = ["prev_comm", "next_comm"].map(texts);
+                self.kernel(|row| {
+                    Some(KernelAction::Switch {
+                        prev: prev.tid(row)?,
+                        prev_name: prev_name.name(row, names),
+                        departure: encoding.departure(state.get(row)?),
+                        next: next.tid(row)?,
+                        next_name: next_name.name(row, names),
+                    })
+                });
+            }
+            "sched_waking" | "sched_ttwu" | "sched_wakeup" | "sched_wakeup_new" => {
+                let stage = match event {
+                    "sched_wakeup" => WakeStage::Done,
+                    "sched_wakeup_new" => WakeStage::First,
+                    _ => WakeStage::Begun,
+                };
+                let (mut name, cpu) = (texts("comm"), integers("target_cpu"));
+                self.kernel(|row| {
+                    Some(KernelAction::Wake {
+                        stage,
+                        tid: tid.tid(row)?,
+                        name: name.name(row, names),
+                        cpu: cpu.cpu(row),
+                    })
+                });
+            }
+            "sched_migrate_task" => {
+                let cpu = integers("dest_cpu");
+                self.kernel(|row| {
+                    Some(KernelAction::Migrate { tid: tid.tid(row)?, cpu: cpu.cpu(row)? })
+                });
+            }
+            "sched_process_fork" => {
+                let [parent, child, pid, namespace] =
+                    ["parent_tid", "child_tid", "child_pid", "child_ns_inum"].map(integers);
+                let mut name = texts("child_comm");
+                self.kernel(|row| {
+                    Some(KernelAction::Fork {
+                        parent: parent.tid(row)?,
+                        child: child.tid(row)?,
+                        pid: pid.tid(row),
+                        name: name.name(row, names),
+                        namespace: namespace.get(row).unwrap_or(0) as u32,
+                    })
+                });
+            }
+            "sched_process_exec" => {
+                let old = fields.integers(&["old_tid", "old_pid"]);
+                self.kernel(|row| {
+                    Some(KernelAction::Exec { tid: tid.tid(row)?, old_tid: old.tid(row)? })
+                });
+            }
+            "sched_process_exit" => {
+                self.kernel(|row| Some(KernelAction::Exiting { tid: tid.tid(row)? }))
+            }
+            "sched_process_free" => {
+                self.kernel(|row| Some(KernelAction::Freed { tid: tid.tid(row)? }))
+            }
+            _ => {}
+        }
+    }
+
+    fn lift_state_dump(&mut self, event: &str) {
+        const ASLEEP: i64 = 5;
+        const GONE: [i64; 3] = [3, 4, 7];
+        let (fields, names) = (Fields(self.table), self.names);
+        let [tid, pid, status, level, inode] =
+            ["tid", "pid", "status", "ns_level", "ns_inum"].map(|name| fields.integers(&[name]));
+        let mut name = fields.texts(Scope::Payload, &["name"]);
+        match event {
+            "lttng_statedump_process_state" => self.kernel(|row| {
+                let status = status.get(row).filter(|status| !GONE.contains(status))?;
+                let name = name.name(row, names);
+                Some(KernelAction::Listed {
+                    tid: tid.tid(row)?,
+                    pid: pid.tid(row),
+                    name,
+                    asleep: status == ASLEEP,
+                })
+            }),
+            "lttng_statedump_process_pid_ns" => self.kernel(|row| {
+                Some(KernelAction::Namespace {
+                    tid: tid.tid(row)?,
+                    level: level.get(row)? as u32,
+                    inode: inode.get(row)? as u32,
+                })
+            }),
+            _ => {}
+        }
+    }
+
+    fn lift_syscall(&mut self, event: &str) -> bool {
+        let (fields, names) = (Fields(self.table), self.names);
+        let entry = event.strip_prefix("syscall_entry_").or_else(|| event.strip_prefix("sys_"));
+        let exit = event.strip_prefix("syscall_exit_");
+        if entry.is_none() && exit.is_none() && event != "exit_syscall" {
+            return false;
+        }
+        let syscall = entry.or(exit);
+        // LTTng calls the system calls that are newer than itself `unknown`, and gives their number.
+        let numbers = (syscall == Some("unknown")).then(|| fields.integers(&["id"]));
+        let fixed = syscall.map(|syscall| names.intern(syscall));
+        let name = |row| match numbers.as_ref().and_then(|numbers| numbers.get(row)) {
+            Some(number) => Some(names.intern(&format!("syscall_{number}"))),
+            None => fixed,
+        };
+        if entry.is_some() {
+            let futex = fields.integers(if event.contains("futex") { &["uaddr"] } else { &[] });
+            self.kernel(|row| {
+                Some(KernelAction::SyscallEntry { name: name(row)?, futex: futex.get(row) })
+            });
+        } else {
+            let result = fields.integers(&["ret"]);
+            self.kernel(|row| {
+                Some(KernelAction::SyscallExit { name: name(row), result: result.get(row) })
+            });
+        }
+        true
+    }
+
+    fn lift_interrupt(&mut self, event: &str) {
+        let fields = Fields(self.table);
+        let (stem, suffix) = event.rsplit_once('_').unwrap_or_default();
+        let level = match (event, stem) {
+            ("block_rq_complete", _) => {
+                return self.kernel(|_| Some(KernelAction::Device(Reason::Disk)));
+            }
+            ("net_if_receive_skb" | "netif_receive_skb", _) => {
+                return self.kernel(|_| Some(KernelAction::Device(Reason::Network)));
+            }
+            (_, "irq_handler") => Interrupt::Hard,
+            (_, "irq_softirq" | "softirq") => Interrupt::Soft,
+            (_, "timer_hrtimer_expire" | "hrtimer_expire") => Interrupt::TimerCallback,
+            _ if stem.starts_with("x86_irq_vectors_") => Interrupt::Vector,
+            _ => return,
+        };
+        let (vector, device) = (fields.integers(&["vec"]), fields.texts(Scope::Payload, &["name"]));
+        let reason = |row| match level {
+            Interrupt::Hard => device_reason(device.get(row).unwrap_or_default()),
+            Interrupt::Soft => match vector.get(row) {
+                Some(1 | 8) => Reason::Timer,
+                Some(2 | 3) => Reason::Network,
+                Some(4 | 5) => Reason::Disk,
+                _ => Reason::Irq,
+            },
+            Interrupt::Vector if !stem.ends_with("local_timer") => Reason::Irq,
+            Interrupt::Vector | Interrupt::TimerCallback => Reason::Timer,
+        };
+        match suffix {
+            "entry" => {
+                self.kernel(|row| Some(KernelAction::InterruptEntry { level, reason: reason(row) }))
+            }
+            "exit" => self.kernel(|_| Some(KernelAction::InterruptExit { level })),
+            _ => {}
+        }
+    }
+
+    pub fn lift_user(&mut self) {
+        let (fields, names) = (Fields(self.table), self.names);
+        let integers = |names| fields.integers(names);
+        let texts = |names| fields.texts(Scope::Payload, names);
+        let (provider, event) = self.table.event_type.name.split_once(':').unwrap_or_default();
+        match (provider, event) {
+            ("lttng_ust_cyg_profile" | "lttng_ust_cyg_profile_fast", _) => {
+                let address = integers(&["addr"]);
+                match event {
+                    "func_entry" => {
+                        self.user(|row| Some(UserAction::Call { address: address.bits(row)? }))
+                    }
+                    "func_exit" => {
+                        self.user(|row| Some(UserAction::Return { address: address.bits(row) }))
+                    }
+                    _ => {}
+                }
+            }
+            ("jaeger_ust", "start_span" | "end_span") => {
+                let (high, low) =
+                    (integers(&["trace_id_high"]), integers(&["trace_id_low", "trace_id"]));
+                let (span, parent) =
+                    (integers(&["span_id"]), integers(&["parent_span_id", "parent_id"]));
+                let key = |row| {
+                    Some(SpanKey {
+                        trace: [high.bits(row).unwrap_or(0), low.bits(row)?],
+                        span: span.bits(row)?,
+                    })
+                };
+                if event == "end_span" {
+                    return self.user(|row| key(row).map(UserAction::SpanEnd));
+                }
+                let (mut name, mut service) = (texts(&["op_name"]), texts(&["service_name"]));
+                let mut thread_name = fields.texts(Scope::Context, &["procname"]);
+                self.user(|row| {
+                    Some(UserAction::SpanStart(Box::new(SpanStart {
+                        key: key(row)?,
+                        parent: parent.bits(row).unwrap_or(0),
+                        name: name.name(row, names),
+                        service: service.name(row, names),
+                        thread_name: thread_name.name(row, names),
+                    })))
+                });
+            }
+            (
+                "lttng_ust_statedump" | "lttng_ust_dl" | "lttng_ust_lib" | "ust_baddr_statedump",
+                _,
+            ) => {
+                let (base, size) = (integers(&["baddr"]), integers(&["memsz", "size"]));
+                let path = texts(&["path", "sopath"]);
+                self.user(|row| {
+                    let base = base.bits(row)?;
+                    Some(match fields.bytes("build_id", row) {
+                        Some(id) => UserAction::BuildId { base, id: id.into() },
+                        None => UserAction::Mapped(Box::new(Mapping {
+                            base,
+                            size: size.bits(row)?,
+                            path: path.get(row)?.into(),
+                        })),
+                    })
+                });
+            }
+            _ => {}
+        }
+    }
+}
+
+/// What a hard interrupt is for, by the name that its driver gave it.
+fn device_reason(name: &str) -> Reason {
+    let is_virtio = |queue| name.starts_with("virtio") && name.contains(queue);
+    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
+    if name == "timer" || name == "arch_timer" {
+        Reason::Timer
+    } else if is_virtio("-req") || starts(&["nvme", "ahci", "ata_", "mpt", "megasas", "mmc"]) {
+        Reason::Disk
+    } else if is_virtio("-input.")
+        || is_virtio("-output.")
+        || starts(&["eth", "eno", "enp", "ens", "iwl", "mlx"])
+    {
+        Reason::Network
+    } else {
+        Reason::Irq
+    }
+}

@@ -1,0 +1,63 @@
+//! The result of a statement.
+
+use std::io::Write;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::record_batch::RecordBatch;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use futures::{Stream, StreamExt, TryStreamExt};
+
+use crate::error::{Error, Result};
+use crate::export::{self, Format};
+
+/// A stream of Arrow batches. The query runs as they are asked for, and stops if this is dropped.
+pub struct Rows(SendableRecordBatchStream);
+
+impl Rows {
+    pub(crate) fn new(batches: SendableRecordBatchStream) -> Self {
+        Self(batches)
+    }
+
+    pub(crate) fn of_batch(batch: RecordBatch) -> Self {
+        Self(Box::pin(RecordBatchStreamAdapter::new(
+            batch.schema(),
+            futures::stream::iter([Ok(batch)]),
+        )))
+    }
+
+    /// The columns. A statement that returns nothing, like `CREATE VIEW`, has none.
+    pub fn schema(&self) -> SchemaRef {
+        self.0.schema()
+    }
+
+    /// Runs the query to its end.
+    pub async fn batches(self) -> Result<Vec<RecordBatch>> {
+        self.try_collect().await
+    }
+
+    /// Runs the query to its end, writing each batch as it comes.
+    pub async fn write(mut self, format: Format, mut out: impl Write) -> Result<()> {
+        let mut encoder = export::encoder(format, &self.schema())?;
+        while let Some(batch) = self.try_next().await? {
+            out.write_all(&encoder.encode(&batch)?).map_err(Error::Output)?;
+        }
+        out.write_all(&encoder.finish()?).and_then(|()| out.flush()).map_err(Error::Output)
+    }
+}
+
+impl Stream for Rows {
+    type Item = Result<RecordBatch>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.0.poll_next_unpin(context).map_err(Error::query)
+    }
+}
+
+impl std::fmt::Debug for Rows {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Rows").field("schema", &self.schema()).finish()
+    }
+}

@@ -1,0 +1,77 @@
+//! Pairs the trace events that mark the starts and the ends of spans.
+
+use std::sync::Arc;
+
+use tracefusion_udfs::Periods;
+use tracefusion_udfs::schema::Tid;
+
+use super::record::{Resource, SpanRecord};
+use crate::model::kernel::Lifetimes;
+use crate::names::Names;
+use crate::record::{SpanKey, SpanStart};
+
+struct Mark {
+    key: SpanKey,
+    ts: i64,
+    tid: Option<Tid>,
+    /// For a start: its details, and the process as it sees itself.
+    start: Option<(SpanStart, Option<Tid>)>,
+}
+
+#[derive(Default)]
+pub struct Marks(Vec<Mark>);
+
+impl Marks {
+    pub fn start(&mut self, ts: i64, process: Option<Tid>, tid: Option<Tid>, start: SpanStart) {
+        self.0.push(Mark { key: start.key, ts, tid, start: Some((start, process)) });
+    }
+
+    pub fn end(&mut self, ts: i64, tid: Option<Tid>, key: SpanKey) {
+        self.0.push(Mark { key, ts, tid, start: None });
+    }
+
+    /// `losses` are those of user-space events, and `last` is the time of the last event.
+    pub fn into_spans(
+        mut self,
+        host: &Arc<str>,
+        threads: &Lifetimes,
+        losses: &Periods,
+        last: i64,
+        names: &Names,
+    ) -> Vec<SpanRecord> {
+        self.0.sort_by_key(|mark| mark.key);
+        let anonymous = Arc::new(Resource::default());
+        let span = |marks: &[Mark]| {
+            let SpanKey { trace: [high, low], span } = marks[0].key;
+            let end = marks.get(1).or(marks.first()).filter(|mark| mark.start.is_none());
+            let thread = marks[0].tid.and_then(|tid| threads.at(tid, marks[0].ts));
+            let mut record = SpanRecord {
+                trace_id: format!("{high:016x}{low:016x}").into(),
+                span_id: format!("{span:016x}").into(),
+                end: end.map(|mark| mark.ts),
+                end_tid: end.and_then(|mark| mark.tid),
+                is_traced: true,
+                host: Some(Arc::clone(host)),
+                pid: thread.and_then(|thread| thread.pid),
+                ..SpanRecord::of(&anonymous)
+            };
+            if let Mark { ts, tid, start: Some((start, process)), .. } = marks[0] {
+                let process_name =
+                    thread.and_then(|thread| threads.process_name(thread)).or(start.thread_name);
+                record.process_name = start.service.or(process_name).map(|name| names.text(name));
+                record.parent_id =
+                    (start.parent != 0).then(|| format!("{:016x}", start.parent).into());
+                record.name = start.name.map(|name| (*names.text(name)).into()).unwrap_or_default();
+                (record.start, record.tid, record.pid) = (Some(ts), tid, record.pid.or(process));
+                // Its end could be among the first events lost after it began.
+                record.open_until =
+                    Some(losses.first_after(ts).map_or(last, |loss| loss.start.min(last)));
+            }
+            record
+        };
+        self.0
+            .chunk_by(|first, next| first.key == next.key && next.start.is_none())
+            .map(span)
+            .collect()
+    }
+}

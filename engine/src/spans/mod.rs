@@ -1,0 +1,52 @@
+//! The one normaliser that every span format feeds: it ties spans to threads, merges their
+//! reports, and writes the span tables.
+
+mod bind;
+mod marks;
+mod merge;
+mod record;
+mod tables;
+mod tree;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tracefusion_udfs::Period;
+
+use crate::error::Result;
+use crate::import::Import;
+pub use bind::{HostEvidence, Presence};
+pub use marks::Marks;
+pub use record::{Attributes, IdKind, Resource, SpanEvent, SpanLink, SpanRecord};
+
+pub struct Summary {
+    pub count: u64,
+    pub period: Option<Period>,
+    pub hosts: BTreeSet<Arc<str>>,
+}
+
+/// `exported` are the spans of span files; those of trace events come with their `hosts`.
+pub fn write(
+    mut exported: Vec<SpanRecord>,
+    mut hosts: Vec<HostEvidence>,
+    import: &Import,
+) -> Result<Summary> {
+    let has_kernel_trace = hosts.iter().any(|host| host.traced.is_some());
+    exported.iter_mut().for_each(SpanRecord::derive_missing_ids);
+    bind::bind_threads(&mut exported, &hosts, import);
+    // Reports from trace events go first, so that their times, on the kernel's clock, prevail.
+    let mut reports: Vec<_> =
+        hosts.iter_mut().flat_map(|host| std::mem::take(&mut host.spans)).collect();
+    drop(hosts);
+    reports.append(&mut exported);
+    let spans = merge::merge(reports, &import.diagnostics);
+    bind::report_unbound(&spans, has_kernel_trace, &import.diagnostics);
+    let summary = Summary {
+        count: spans.len() as u64,
+        period: spans.iter().map(SpanRecord::period).reduce(Period::hull),
+        hosts: spans.iter().filter_map(|span| span.host.clone()).collect(),
+    };
+    let arranged = tree::arrange(&spans, &import.diagnostics);
+    tables::write(spans, arranged, import)?;
+    Ok(summary)
+}

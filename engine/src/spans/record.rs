@@ -1,0 +1,199 @@
+//! The neutral record of a span.
+
+use std::hash::Hasher;
+use std::sync::Arc;
+
+use tracefusion_udfs::Period;
+use tracefusion_udfs::schema::{SpanKind, Tid};
+use twox_hash::XxHash64;
+
+/// Keys are unique; of a repeated key, the last value is kept.
+#[derive(Debug, Clone, Default)]
+pub struct Attributes(Vec<(Box<str>, Box<str>)>);
+
+impl Attributes {
+    /// The value of the first of `keys` that is there and not empty.
+    pub fn get(&self, keys: &[&str]) -> Option<&str> {
+        let value = |key: &&str| self.iter().find(|(name, value)| name == key && !value.is_empty());
+        keys.iter().find_map(value).map(|(_, value)| value)
+    }
+
+    pub fn tid(&self, key: &str) -> Option<Tid> {
+        self.get(&[key])?.trim().parse().ok().map(Tid)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (&**key, &**value))
+    }
+
+    /// Adds the keys that only `other` has.
+    pub fn complete_from(&mut self, other: Self) {
+        *self = other.0.into_iter().chain(std::mem::take(&mut self.0)).collect();
+    }
+}
+
+impl FromIterator<(Box<str>, Box<str>)> for Attributes {
+    fn from_iter<I: IntoIterator<Item = (Box<str>, Box<str>)>>(pairs: I) -> Self {
+        let mut pairs: Vec<_> = pairs.into_iter().collect();
+        pairs.reverse();
+        pairs.sort_by(|a, b| a.0.cmp(&b.0));
+        pairs.dedup_by(|a, b| a.0 == b.0);
+        Self(pairs)
+    }
+}
+
+/// What reported some spans, usually a process.
+#[derive(Debug, Default)]
+pub struct Resource {
+    pub attributes: Attributes,
+    pub service: Option<Arc<str>>,
+    pub host: Option<Arc<str>>,
+    pub pid: Option<Tid>,
+}
+
+impl Resource {
+    pub fn new(attributes: Attributes) -> Self {
+        Self {
+            service: attributes.get(&["service.name"]).map(Arc::from),
+            host: attributes.get(&["k8s.node.name", "host.name"]).map(Arc::from),
+            pid: attributes.tid("process.pid"),
+            attributes,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum IdKind {
+    Trace,
+    Span,
+}
+
+impl IdKind {
+    /// Hexadecimal ids get one spelling, and others are kept. Empty and zero ids are none.
+    pub fn normalise(self, id: &str) -> Option<Box<str>> {
+        let id = id.trim();
+        let width = match self {
+            Self::Trace => 32,
+            Self::Span => 16,
+        };
+        if id.bytes().all(|digit| digit == b'0') {
+            return None;
+        }
+        if !id.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+            return Some(id.into());
+        }
+        let mut padded = String::with_capacity(width.max(id.len()));
+        padded.extend(std::iter::repeat_n('0', width.saturating_sub(id.len())));
+        padded.push_str(id);
+        padded.make_ascii_lowercase();
+        Some(padded.into())
+    }
+}
+
+#[derive(Debug)]
+pub struct SpanEvent {
+    pub ts: i64,
+    pub name: Box<str>,
+    pub attributes: Attributes,
+}
+
+#[derive(Debug)]
+pub struct SpanLink {
+    pub trace_id: Box<str>,
+    pub span_id: Box<str>,
+    pub attributes: Attributes,
+}
+
+/// What one input knows of a span.
+#[derive(Debug)]
+pub struct SpanRecord {
+    pub trace_id: Box<str>,
+    pub span_id: Box<str>,
+    pub parent_id: Option<Box<str>>,
+    pub name: Box<str>,
+    pub kind: SpanKind,
+    pub start: Option<i64>,
+    pub end: Option<i64>,
+    /// Where the end is missing: until when the span is known to have been open.
+    pub open_until: Option<i64>,
+    pub error: bool,
+    /// Whether it comes from trace events, and not from a span file.
+    pub is_traced: bool,
+    pub host: Option<Arc<str>>,
+    pub pid: Option<Tid>,
+    pub tid: Option<Tid>,
+    pub end_tid: Option<Tid>,
+    /// Stands in for a service that nothing names.
+    pub process_name: Option<Arc<str>>,
+    pub resource: Arc<Resource>,
+    pub attributes: Attributes,
+    pub events: Vec<SpanEvent>,
+    pub links: Vec<SpanLink>,
+}
+
+impl SpanRecord {
+    /// A span of which only the reporter is known.
+    pub fn of(resource: &Arc<Resource>) -> Self {
+        Self {
+            trace_id: Box::default(),
+            span_id: Box::default(),
+            parent_id: None,
+            name: Box::default(),
+            kind: SpanKind::Unspecified,
+            start: None,
+            end: None,
+            open_until: None,
+            error: false,
+            is_traced: false,
+            host: resource.host.clone(),
+            pid: resource.pid,
+            tid: None,
+            end_tid: None,
+            process_name: None,
+            resource: Arc::clone(resource),
+            attributes: Attributes::default(),
+            events: Vec::new(),
+            links: Vec::new(),
+        }
+    }
+
+    pub fn period(&self) -> Period {
+        let start = self.start.unwrap_or(0);
+        Period::new(start, self.end.or(self.open_until).unwrap_or(start).max(start))
+    }
+
+    pub fn service(&self) -> &str {
+        self.resource
+            .service
+            .as_deref()
+            .or(self.process_name.as_deref())
+            .unwrap_or("unknown_service")
+    }
+
+    /// The same span gets the same ids in every import.
+    pub fn derive_missing_ids(&mut self) {
+        if !self.span_id.is_empty() && !self.trace_id.is_empty() {
+            return;
+        }
+        let Period { start, end } = self.period();
+        let times = [start.to_le_bytes(), end.to_le_bytes()];
+        let hash =
+            stable_hash([self.service().as_bytes(), self.name.as_bytes(), times.as_flattened()]);
+        if self.span_id.is_empty() {
+            self.span_id = format!("{hash:016x}").into();
+        }
+        if self.trace_id.is_empty() {
+            self.trace_id = format!("{hash:032x}").into();
+        }
+    }
+}
+
+/// The same on every machine and in every version.
+pub fn stable_hash<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> u64 {
+    let mut hasher = XxHash64::with_seed(0);
+    for part in parts {
+        hasher.write(&(part.len() as u64).to_le_bytes());
+        hasher.write(part);
+    }
+    hasher.finish()
+}

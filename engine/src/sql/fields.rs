@@ -1,0 +1,60 @@
+//! Writes typed fields as the text of the `fields` map.
+
+use std::fmt::{self, Write};
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type, UInt64Type};
+use datafusion::common::Result;
+use tracefusion_udfs::schema::text_map_builder;
+
+use crate::store::FieldSchema;
+
+/// The options that a variant did not select are left out.
+pub fn as_map(batch: &RecordBatch, fields: &[FieldSchema]) -> Result<ArrayRef> {
+    let columns: Vec<_> = fields
+        .iter()
+        .filter_map(|field| Some((field, batch.column_by_name(field.column())?)))
+        .collect();
+    let mut map = text_map_builder();
+    for row in 0..batch.num_rows() {
+        for (field, column) in columns.iter().filter(|(_, column)| column.is_valid(row)) {
+            map.keys().append_value(&field.name);
+            write_value(map.values(), column, row, field.hexadecimal)?;
+            map.values().append_value("");
+        }
+        map.append(true)?;
+    }
+    Ok(Arc::new(map.finish()))
+}
+
+fn write_value(
+    out: &mut impl Write,
+    array: &ArrayRef,
+    row: usize,
+    hexadecimal: bool,
+) -> fmt::Result {
+    match array.data_type() {
+        _ if array.is_null(row) => out.write_str("null"),
+        DataType::Int64 if hexadecimal => {
+            write!(out, "{:#X}", array.as_primitive::<Int64Type>().value(row))
+        }
+        DataType::UInt64 if hexadecimal => {
+            write!(out, "{:#X}", array.as_primitive::<UInt64Type>().value(row))
+        }
+        DataType::Int64 => write!(out, "{}", array.as_primitive::<Int64Type>().value(row)),
+        DataType::UInt64 => write!(out, "{}", array.as_primitive::<UInt64Type>().value(row)),
+        DataType::Float64 => write!(out, "{}", array.as_primitive::<Float64Type>().value(row)),
+        DataType::Utf8 => out.write_str(array.as_string::<i32>().value(row)),
+        DataType::List(_) => {
+            let items = array.as_list::<i32>().value(row);
+            out.write_char('[')?;
+            for item in 0..items.len() {
+                out.write_str(if item == 0 { "" } else { ", " })?;
+                write_value(out, &items, item, hexadecimal)?;
+            }
+            out.write_char(']')
+        }
+        _ => Err(fmt::Error),
+    }
+}

@@ -1,0 +1,111 @@
+//! Which files, times and threads a query's conditions leave.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::catalog::Session;
+use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
+use tracefusion_udfs::schema::Tid;
+use tracefusion_udfs::{Period, Selection};
+
+use super::catalog::{Catalog, FileId};
+use crate::store::arrays::texts;
+
+/// A column whose value is the same in all of a file, and is in the manifest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Constant {
+    Recording,
+    Host,
+    EventName,
+}
+
+impl Constant {
+    pub fn field(self) -> Field {
+        let name = match self {
+            Self::Recording => "recording",
+            Self::Host => "host",
+            Self::EventName => "name",
+        };
+        Field::new(name, DataType::Utf8, false)
+    }
+
+    pub fn of(self, catalog: &Catalog, file: FileId) -> &str {
+        let (recording, file) = catalog.file(file);
+        match self {
+            Self::Recording => recording,
+            Self::Host => file.entry.host.as_deref().unwrap_or_default(),
+            Self::EventName => file.entry.event.as_ref().map_or("", |event| &event.name),
+        }
+    }
+}
+
+/// Whether a condition is settled for a whole file by its constants.
+pub fn is_about_files(filter: &Expr, constants: &[Constant]) -> bool {
+    let is_constant =
+        |name: &String| constants.iter().any(|constant| constant.field().name() == name);
+    !filter.is_volatile() && filter.column_refs().iter().all(|column| is_constant(&column.name))
+}
+
+pub fn matching_files(
+    session: &dyn Session,
+    catalog: &Catalog,
+    files: &[FileId],
+    constants: &[Constant],
+    filters: &[Expr],
+) -> Result<Vec<FileId>> {
+    let schema = Arc::new(Schema::new(
+        constants.iter().map(|constant| constant.field()).collect::<Vec<_>>(),
+    ));
+    let mut files = files.to_vec();
+    for filter in filters.iter().filter(|filter| is_about_files(filter, constants)) {
+        let columns = constants
+            .iter()
+            .map(|constant| texts(&files, |&file| Some(constant.of(catalog, file))));
+        let batch = RecordBatch::try_new(Arc::clone(&schema), columns.collect())?;
+        let condition = session.create_physical_expr(
+            unnormalize_col(filter.clone()),
+            &DFSchema::try_from(Arc::clone(&schema))?,
+        )?;
+        let verdicts = condition.evaluate(&batch)?.into_array(files.len())?;
+        if let Some(verdicts) = verdicts.as_boolean_opt() {
+            files = files
+                .into_iter()
+                .zip(verdicts)
+                .filter(|(_, keep)| *keep == Some(true))
+                .map(|(file, _)| file)
+                .collect();
+        }
+    }
+    Ok(files)
+}
+
+/// What plain comparisons with `ts` and `tid` select. Other conditions are ignored.
+pub fn event_selection(filters: &[Expr]) -> Selection {
+    let mut selection = Selection::default();
+    let mut time: Option<Period> = None;
+    for filter in filters.iter().flat_map(split_conjunction) {
+        let Expr::BinaryExpr(BinaryExpr { left, op, right }) = filter else { continue };
+        let (Expr::Column(column), Expr::Literal(value, _)) = (&**left, &**right) else { continue };
+        match (column.name.as_str(), op, value) {
+            ("tid", Operator::Eq, &ScalarValue::Int32(Some(tid))) => {
+                selection.tids = Some([Tid(tid)].into())
+            }
+            ("ts", _, &ScalarValue::Int64(Some(ts))) if ts < i64::MAX => {
+                let allowed = match op {
+                    Operator::Eq => Period::new(ts, ts + 1),
+                    Operator::Gt | Operator::GtEq => Period::new(ts, i64::MAX),
+                    Operator::Lt | Operator::LtEq => Period::new(i64::MIN, ts + 1),
+                    _ => continue,
+                };
+                time = Some(time.map_or(allowed, |time| time.clip(allowed)));
+            }
+            _ => {}
+        }
+    }
+    selection.periods = time.map(|time| Arc::new([time].into_iter().collect()));
+    selection
+}

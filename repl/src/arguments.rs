@@ -1,0 +1,114 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use tracefusion::{ImportOptions, ReadOptions, Source};
+
+use crate::printer::OutputFormat;
+
+const EXAMPLES: &str = "\
+Examples:
+  tracefusion run.tar.zst                       open a shell on a recording
+  tracefusion run/ -f slow_vs_fast              see where its slow requests lose time
+  tracefusion v1/ v2/ -c 'FROM recordings'      query two recordings together
+  tracefusion import run/ --into store/         keep a recording as Parquet";
+
+/// Asks in SQL why some requests are slower than others.
+#[derive(Debug, Parser)]
+#[command(name = "tracefusion", version, args_conflicts_with_subcommands = true, after_help = EXAMPLES)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub query: Query,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Converts traces into one recording in a store
+    Import(Import),
+}
+
+#[derive(Debug, Args)]
+pub struct Query {
+    /// Stores, or trace files, directories and archives; NAME=PATH names a recording
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Runs SQL and exits; after any -f
+    #[arg(short, long = "command", value_name = "SQL", allow_hyphen_values = true)]
+    pub commands: Vec<String>,
+    /// Runs a file of SQL, or a built-in recipe, and exits
+    #[arg(short, long = "file", value_name = "FILE|RECIPE")]
+    pub files: Vec<PathBuf>,
+    /// How to print results
+    #[arg(long, value_enum, default_value_t)]
+    pub format: OutputFormat,
+    #[command(flatten)]
+    pub reading: Reading,
+}
+
+impl Query {
+    pub fn sources(&self) -> Vec<Source> {
+        let source = |path: &PathBuf| match path.to_str().and_then(|text| text.split_once('=')) {
+            Some((name, named)) if !path.exists() && !name.is_empty() && !name.contains('/') => {
+                Source::new(named).named(name)
+            }
+            _ => Source::new(path),
+        };
+        self.paths.iter().map(source).collect()
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct Import {
+    /// Trace files, directories and archives, all of one run
+    #[arg(value_name = "INPUT", required = true)]
+    pub inputs: Vec<PathBuf>,
+    /// The store's directory, which is made if need be
+    #[arg(long, value_name = "STORE")]
+    pub into: PathBuf,
+    /// The recording's name [default: that of the first input]
+    #[arg(long)]
+    name: Option<String>,
+    /// Labels the recording, for `labels['KEY']`
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = pair)]
+    labels: Vec<(String, String)>,
+    /// Replaces a recording of the same name
+    #[arg(long)]
+    replace: bool,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Import {
+    pub fn options(&self) -> ImportOptions {
+        let options = ImportOptions::new(self.reading.options()).replace(self.replace);
+        let options = self.name.iter().fold(options, ImportOptions::name);
+        self.labels.iter().fold(options, |options, (key, value)| options.label(key, value))
+    }
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Reading traces")]
+pub struct Reading {
+    /// Also looks for programs and libraries, for their symbols, under DIR
+    #[arg(long, value_name = "DIR")]
+    symbols: Vec<PathBuf>,
+    /// Reads the host name ALIAS as HOST
+    #[arg(long = "host", value_name = "ALIAS=HOST", value_parser = pair)]
+    hosts: Vec<(String, String)>,
+}
+
+impl Reading {
+    pub fn options(&self) -> ReadOptions {
+        let options = self.symbols.iter().fold(ReadOptions::new(), ReadOptions::symbols);
+        self.hosts.iter().fold(options, |options, (alias, host)| options.host_alias(alias, host))
+    }
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    pair.map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .ok_or("it needs a name, then `=`, then a value")
+}

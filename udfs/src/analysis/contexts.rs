@@ -1,0 +1,134 @@
+//! Stacks as nodes of one tree, so that a stack is a number and extending it is one look-up.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+/// An interned name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Frame(u32);
+
+/// A stack of frames.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Context(u32);
+
+impl Context {
+    pub const EMPTY: Self = Self(0);
+
+    /// Below [`Contexts::len`], and above the index of the context's parent.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Node {
+    parent: Context,
+    frame: Frame,
+    depth: u32,
+}
+
+#[derive(Debug, Default)]
+pub struct Contexts {
+    names: Vec<Arc<str>>,
+    frames: FxHashMap<Arc<str>, Frame>,
+    bracketed: FxHashMap<Frame, Frame>,
+    /// Context `n` is node `n - 1`.
+    nodes: Vec<Node>,
+    children: FxHashMap<(Context, Frame), Context>,
+    joined: FxHashMap<(Context, Context), Context>,
+}
+
+impl Contexts {
+    pub fn frame(&mut self, name: &str) -> Frame {
+        if let Some(&frame) = self.frames.get(name) {
+            return frame;
+        }
+        let frame = Frame(self.names.len() as u32);
+        let name: Arc<str> = name.into();
+        self.names.push(Arc::clone(&name));
+        self.frames.insert(name, frame);
+        frame
+    }
+
+    /// `[name]` for `name`.
+    pub fn bracketed(&mut self, frame: Frame) -> Frame {
+        if let Some(&known) = self.bracketed.get(&frame) {
+            return known;
+        }
+        let made = self.frame(&format!("[{}]", self.name(frame)));
+        self.bracketed.insert(frame, made);
+        made
+    }
+
+    pub fn name(&self, frame: Frame) -> &str {
+        &self.names[frame.0 as usize]
+    }
+
+    pub fn push(&mut self, parent: Context, frame: Frame) -> Context {
+        let depth = self.depth(parent) as u32 + 1;
+        *self.children.entry((parent, frame)).or_insert_with(|| {
+            self.nodes.push(Node { parent, frame, depth });
+            Context(self.nodes.len() as u32)
+        })
+    }
+
+    pub fn push_name(&mut self, parent: Context, name: &str) -> Context {
+        let frame = self.frame(name);
+        self.push(parent, frame)
+    }
+
+    /// The frames of `outer`, then those of `inner`.
+    pub fn join(&mut self, outer: Context, inner: Context) -> Context {
+        let mut missing = Vec::new();
+        let mut at = inner;
+        let mut joined = loop {
+            let Some(node) = self.node(at) else { break outer };
+            if let Some(&known) = self.joined.get(&(outer, at)) {
+                break known;
+            }
+            missing.push((at, node.frame));
+            at = node.parent;
+        };
+        for (part, frame) in missing.into_iter().rev() {
+            joined = self.push(joined, frame);
+            self.joined.insert((outer, part), joined);
+        }
+        joined
+    }
+
+    fn node(&self, context: Context) -> Option<Node> {
+        self.nodes.get(context.index().checked_sub(1)?).copied()
+    }
+
+    /// The number of frames.
+    pub fn depth(&self, context: Context) -> usize {
+        self.node(context).map_or(0, |node| node.depth as usize)
+    }
+
+    pub fn parent(&self, context: Context) -> Context {
+        self.node(context).map_or(Context::EMPTY, |node| node.parent)
+    }
+
+    pub fn innermost(&self, context: Context) -> Option<&str> {
+        self.node(context).map(|node| self.name(node.frame))
+    }
+
+    /// Root first.
+    pub fn stack(&self, context: Context) -> Vec<&str> {
+        let nodes = std::iter::successors(self.node(context), |node| self.node(node.parent));
+        let mut names: Vec<_> = nodes.map(|node| self.name(node.frame)).collect();
+        names.reverse();
+        names
+    }
+
+    /// Counts the empty context too.
+    pub fn len(&self) -> usize {
+        self.nodes.len() + 1
+    }
+
+    /// All but the empty context, parents first.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = Context> + use<> {
+        (1..self.len() as u32).map(Context)
+    }
+}

@@ -1,0 +1,130 @@
+//! What one thread did over time.
+
+use std::sync::OnceLock;
+
+use rustc_hash::FxHashMap;
+
+use super::contexts::{Context, Frame};
+use super::period::Period;
+use super::threads::Thread;
+use crate::schema::{Reason, State, Tid};
+
+/// A row of `thread_states`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Activity {
+    pub state: State,
+    pub reason: Option<Reason>,
+    pub syscall: Option<Frame>,
+    pub waker: Option<Tid>,
+    /// A block's futex address, or what a system call that ends here returned.
+    pub detail: Option<i64>,
+}
+
+impl Activity {
+    pub const UNKNOWN: Self =
+        Self { state: State::Unknown, reason: None, syscall: None, waker: None, detail: None };
+
+    /// The thread that ended this block.
+    pub fn ended_by(&self) -> Option<Tid> {
+        self.waker.filter(|_| self.state == State::Blocked)
+    }
+}
+
+/// Values over periods that are sorted and do not overlap.
+#[derive(Debug)]
+pub struct Track<T>(pub Vec<(Period, T)>);
+
+impl<T> Default for Track<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> Track<T> {
+    pub fn overlapping(&self, period: Period) -> &[(Period, T)] {
+        &self.0[self.positions(period)]
+    }
+
+    fn positions(&self, period: Period) -> std::ops::Range<usize> {
+        let first = self.0.partition_point(|(row, _)| row.end <= period.start);
+        first..first + self.0[first..].partition_point(|(row, _)| row.start < period.end)
+    }
+
+    pub fn at(&self, instant: i64) -> Option<&(Period, T)> {
+        self.reader(instant).at(instant).0
+    }
+
+    pub fn reader(&self, from: i64) -> Reader<'_, T> {
+        Reader(&self.0[self.0.partition_point(|(row, _)| row.end <= from)..])
+    }
+}
+
+/// Reads a track at instants that never go back.
+pub struct Reader<'a, T>(&'a [(Period, T)]);
+
+impl<'a, T> Reader<'a, T> {
+    /// The row at `instant`, if any, and the later instant at which the answer changes.
+    pub fn at(&mut self, instant: i64) -> (Option<&'a (Period, T)>, i64) {
+        while let Some((row, rest)) = self.0.split_first() {
+            if row.0.start > instant {
+                return (None, row.0.start);
+            }
+            if row.0.end > instant {
+                return (Some(row), row.0.end);
+            }
+            self.0 = rest;
+        }
+        (None, i64::MAX)
+    }
+}
+
+/// Nanoseconds in each state, by its discriminant.
+pub type StateTimes = [i64; State::ALL.len()];
+
+#[derive(Debug, Default)]
+pub struct Timeline {
+    pub states: Track<Activity>,
+    pub calls: Track<Context>,
+    /// Totals before every `BLOCK`th row, so that a long period costs no more than a short one.
+    running_totals: OnceLock<Vec<StateTimes>>,
+}
+
+pub type Timelines = FxHashMap<Thread, Timeline>;
+
+impl Timeline {
+    const BLOCK: usize = 64;
+
+    /// Adds `period` to `times`, as `unknown` where no row covers it.
+    pub fn add_times(&self, period: Period, times: &mut StateTimes) {
+        let rows = self.states.positions(period);
+        let mut found = StateTimes::default();
+        // The first and last rows may need clipping, so whole blocks lie strictly between them.
+        let blocks =
+            (rows.start + 1).div_ceil(Self::BLOCK)..rows.end.saturating_sub(1) / Self::BLOCK;
+        if blocks.is_empty() {
+            add_rows(&self.states.0[rows], period, &mut found);
+        } else {
+            let totals = self.running_totals.get_or_init(|| self.running_totals());
+            found = std::array::from_fn(|at| totals[blocks.end][at] - totals[blocks.start][at]);
+            add_rows(&self.states.0[rows.start..blocks.start * Self::BLOCK], period, &mut found);
+            add_rows(&self.states.0[blocks.end * Self::BLOCK..rows.end], period, &mut found);
+        }
+        found[State::Unknown as usize] += period.duration() - found.iter().sum::<i64>();
+        times.iter_mut().zip(found).for_each(|(total, time)| *total += time);
+    }
+
+    fn running_totals(&self) -> Vec<StateTimes> {
+        let mut totals = StateTimes::default();
+        let after_blocks = self.states.0.chunks(Self::BLOCK).map(|block| {
+            add_rows(block, Period::new(i64::MIN, i64::MAX), &mut totals);
+            totals
+        });
+        std::iter::once(StateTimes::default()).chain(after_blocks).collect()
+    }
+}
+
+fn add_rows(rows: &[(Period, Activity)], within: Period, times: &mut StateTimes) {
+    for (period, activity) in rows {
+        times[activity.state as usize] += period.clip(within).duration();
+    }
+}

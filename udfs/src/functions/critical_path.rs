@@ -1,0 +1,185 @@
+//! `critical_path`
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::execution::memory_pool::MemoryReservation;
+use futures::stream::{self, StreamExt, TryStreamExt};
+
+use super::Batches;
+use super::output::{
+    EXECUTION_ID, Output, RECORDING, Shape, TRACE_ID, batch_ranges, int32s, int64s, stacks, texts,
+};
+use crate::analysis::contexts::Contexts;
+use crate::analysis::path::{Step, Walker};
+use crate::analysis::period::Period;
+use crate::analysis::span_tree::Span;
+use crate::analysis::threads::Lifetime;
+use crate::load::{Execution, Group, Kernel, Needs, Resources, Window};
+use crate::schema::Type::{Int32, Int64, Text, TextList};
+use crate::schema::{Column, State, Tid};
+
+pub struct Row {
+    /// A position in the window.
+    execution: u32,
+    seq: u32,
+    period: Period,
+    step: Step,
+}
+
+pub struct Paths {
+    window: Window,
+    contexts: Contexts,
+    rows: Vec<Row>,
+    _memory: MemoryReservation,
+}
+
+impl Paths {
+    fn execution(&self, row: &Row) -> &Execution {
+        &self.window.executions()[row.execution as usize]
+    }
+
+    fn span(&self, row: &Row) -> Option<&Span> {
+        Some(&self.window.recording.forest[row.step.span?])
+    }
+
+    fn host(&self, row: &Row) -> Option<&str> {
+        let host = row.step.own.map(|own| own.thread.host).or_else(|| self.span(row)?.host)?;
+        Some(self.window.recording.hosts.name(host))
+    }
+
+    /// A thread on the segment's host.
+    fn thread(&self, row: &Row, tid: Tid) -> Option<&Lifetime> {
+        self.window.recording.directory.at(row.step.own?.thread.sibling(tid), row.period.start)
+    }
+
+    fn blamed(&self, row: &Row) -> Option<&Lifetime> {
+        self.thread(row, row.step.blamed?.tid)
+    }
+}
+
+pub const OUTPUTS: &[Output<Paths, Row>] = &[
+    Output(RECORDING, |paths, rows| texts(rows, |_| Some(&paths.window.recording.name))),
+    Output(TRACE_ID, |paths, rows| texts(rows, |row| paths.execution(row).trace_id.as_deref())),
+    Output(EXECUTION_ID, |paths, rows| texts(rows, |row| Some(&paths.execution(row).id))),
+    Output(Column::optional("seq", Int64, "Its place in the execution, from 0."), |_, rows| {
+        int64s(rows, |row| Some(row.seq.into()))
+    }),
+    Output(Column::optional("start_ts", Int64, "When the segment began."), |_, rows| {
+        int64s(rows, |row| Some(row.period.start))
+    }),
+    Output(Column::optional("end_ts", Int64, "When the next began."), |_, rows| {
+        int64s(rows, |row| Some(row.period.end))
+    }),
+    Output(Column::optional("duration_ns", Int64, "`end_ts - start_ts`."), |_, rows| {
+        int64s(rows, |row| Some(row.period.duration()))
+    }),
+    Output(
+        Column::optional("service", Text, "The service of the span that it lies in."),
+        |paths, rows| texts(rows, |row| Some(&paths.span(row)?.service)),
+    ),
+    Output(Column::optional("span_id", Text, "That span's id."), |paths, rows| {
+        texts(rows, |row| Some(&paths.span(row)?.id))
+    }),
+    Output(Column::optional("span_name", Text, "That span's name."), |paths, rows| {
+        texts(rows, |row| Some(&paths.span(row)?.name))
+    }),
+    Output(Column::optional("host", Text, "Where it ran."), |paths, rows| {
+        texts(rows, |row| paths.host(row))
+    }),
+    Output(Column::optional("tid", Int32, "The request's own thread at that time."), |_, rows| {
+        int32s(rows, |row| Some(row.step.own?.thread.tid.0))
+    }),
+    Output(Column::optional("thread_name", Text, "That thread's latest name."), |paths, rows| {
+        texts(rows, |row| paths.thread(row, row.step.own?.thread.tid)?.name.as_deref())
+    }),
+    Output(Column::optional("state", Text, "That thread's state."), |_, rows| {
+        texts(rows, |row| Some(row.step.own.map_or(State::Unknown, |own| own.state).name()))
+    }),
+    Output(Column::optional("reason", Text, "As in `thread_states`."), |_, rows| {
+        texts(rows, |row| Some(row.step.own?.reason?.name()))
+    }),
+    Output(Column::optional("syscall", Text, "The system call that it is in."), |paths, rows| {
+        texts(rows, |row| Some(paths.contexts.name(row.step.own?.syscall?)))
+    }),
+    Output(
+        Column::optional(
+            "blamed_tid",
+            Int32,
+            "The first thread waited for that is not the request's own.",
+        ),
+        |_, rows| int32s(rows, |row| Some(row.step.blamed?.tid.0)),
+    ),
+    Output(
+        Column::optional("blamed_thread", Text, "Its latest name, without a pool number."),
+        |paths, rows| texts(rows, |row| paths.blamed(row)?.role.as_deref()),
+    ),
+    Output(Column::optional("blamed_process", Text, "The name of its process."), |paths, rows| {
+        texts(rows, |row| paths.blamed(row)?.process.as_deref())
+    }),
+    Output(
+        Column::optional(
+            "stack",
+            TextList,
+            "Root first: spans, functions, a `[state]`, then each thread waited for with its own stack.",
+        ),
+        |paths, rows| stacks(&paths.contexts, rows, |row| row.step.stack),
+    ),
+    Output(
+        Column::optional("own_function", Text, "The own thread's innermost function."),
+        |paths, rows| texts(rows, |row| paths.contexts.innermost(row.step.own?.calls)),
+    ),
+    Output(Column::optional("blamed_function", Text, "The blamed thread's."), |paths, rows| {
+        texts(rows, |row| paths.contexts.innermost(row.step.blamed?.calls))
+    }),
+    Output(
+        Column::optional(
+            "active_tid",
+            Int32,
+            "The last thread on the chain of waits; `tid` if there is none.",
+        ),
+        |_, rows| int32s(rows, |row| Some(row.step.active?.0.0)),
+    ),
+    Output(Column::optional("active_state", Text, "That thread's state."), |_, rows| {
+        texts(rows, |row| Some(row.step.active.map_or(State::Unknown, |active| active.1).name()))
+    }),
+];
+
+pub fn run(mut group: Group, shape: Shape, resources: Resources) -> Batches {
+    let (shared, batch_rows) = (resources.clone(), resources.batch_rows);
+    let paths = resources
+        .in_parallel(group.windows(&resources), move |window| walk(window, shared.clone()));
+    // Batches are much larger than rows, so each is built only when it is asked for.
+    let parts = paths.map_ok(move |paths| {
+        let depths = paths.rows.iter().map(|row| paths.contexts.depth(row.step.stack));
+        let ranges = batch_ranges(depths, batch_rows);
+        let paths = Arc::new(paths);
+        stream::iter(ranges).map(move |range| Ok((Arc::clone(&paths), range)))
+    });
+    resources.in_parallel(parts.try_flatten(), move |(paths, range)| {
+        let shape = shape.clone();
+        async move { shape.batch(OUTPUTS, &paths, &paths.rows[range]) }
+    })
+}
+
+async fn walk(window: Window, resources: Resources) -> Result<Paths> {
+    let Kernel { timelines, mut contexts, memory: _held } =
+        window.load(&resources, Needs::Paths).await?;
+    let recording = &window.recording;
+    let mut walker =
+        Walker::new(&recording.forest, &recording.directory, &timelines, &mut contexts);
+    let memory = resources.reservation();
+    let mut rows = Vec::new();
+    for (execution, Execution { subject, .. }) in (0..).zip(window.executions()) {
+        let segments = walker.walk(*subject);
+        memory.try_grow(segments.len() * size_of::<Row>())?;
+        rows.extend((0..).zip(segments).map(|(seq, &(period, step))| Row {
+            execution,
+            seq,
+            period,
+            step,
+        }));
+        tokio::task::consume_budget().await;
+    }
+    Ok(Paths { window, contexts, rows, _memory: memory })
+}

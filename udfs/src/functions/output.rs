@@ -1,0 +1,104 @@
+//! Builds result batches from a list of columns, each of which says how to compute itself.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{
+    ArrayRef, Float64Array, Int32Array, Int64Array, ListBuilder, RecordBatch, StringArray,
+    StringBuilder, new_null_array,
+};
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::Result;
+
+use crate::analysis::contexts::{Context, Contexts};
+use crate::schema::{Column, Type};
+
+/// Keeps the text of one batch's stacks far below Arrow's limit of 2 GiB.
+const MAX_FRAMES_PER_BATCH: usize = 1 << 18;
+
+pub const RECORDING: Column =
+    Column::optional("recording", Type::Text, "The execution's recording.");
+pub const TRACE_ID: Column =
+    Column::optional("trace_id", Type::Text, "Its trace; null for an interval.");
+pub const EXECUTION_ID: Column = Column::optional(
+    "execution_id",
+    Type::Text,
+    "The group's `execution_id`, else its `span_id`, its `trace_id` or `host:tid:start_ts`.",
+);
+
+/// A column of a result whose rows are `R`, and are read with the help of `C`.
+pub struct Output<C, R>(pub Column, pub fn(&C, &[R]) -> ArrayRef);
+
+impl<C, R> Output<C, R> {
+    pub fn columns(outputs: &[Self]) -> Vec<Column> {
+        outputs.iter().map(|output| output.0).collect()
+    }
+}
+
+/// What a query wants of a function.
+#[derive(Clone)]
+pub struct Shape {
+    pub schema: SchemaRef,
+    pub skipped: Arc<BTreeSet<String>>,
+}
+
+impl Shape {
+    pub fn wants(&self, column: &str) -> bool {
+        !self.skipped.contains(column)
+    }
+
+    pub fn batch<C, R>(
+        &self,
+        outputs: &[Output<C, R>],
+        context: &C,
+        rows: &[R],
+    ) -> Result<RecordBatch> {
+        let column = |Output(column, build): &Output<C, R>| match self.wants(column.name) {
+            true => build(context, rows),
+            false => new_null_array(&column.kind.data_type(), rows.len()),
+        };
+        Ok(RecordBatch::try_new(Arc::clone(&self.schema), outputs.iter().map(column).collect())?)
+    }
+}
+
+/// Cuts rows whose stacks have the given depths into batches.
+pub fn batch_ranges(depths: impl Iterator<Item = usize>, max_rows: usize) -> Vec<Range<usize>> {
+    let mut ranges: Vec<Range<usize>> = Vec::new();
+    let mut frames = 0;
+    for (row, depth) in depths.enumerate() {
+        match ranges.last_mut() {
+            Some(last) if last.len() < max_rows && frames < MAX_FRAMES_PER_BATCH => last.end += 1,
+            _ => {
+                ranges.push(row..row + 1);
+                frames = 0;
+            }
+        }
+        frames += depth;
+    }
+    ranges
+}
+
+pub fn texts<'a, R>(rows: &'a [R], value: impl Fn(&'a R) -> Option<&'a str>) -> ArrayRef {
+    Arc::new(rows.iter().map(value).collect::<StringArray>())
+}
+
+pub fn int64s<R>(rows: &[R], value: impl Fn(&R) -> Option<i64>) -> ArrayRef {
+    Arc::new(rows.iter().map(value).collect::<Int64Array>())
+}
+
+pub fn int32s<R>(rows: &[R], value: impl Fn(&R) -> Option<i32>) -> ArrayRef {
+    Arc::new(rows.iter().map(value).collect::<Int32Array>())
+}
+
+pub fn floats<R>(rows: &[R], value: impl Fn(&R) -> Option<f64>) -> ArrayRef {
+    Arc::new(rows.iter().map(value).collect::<Float64Array>())
+}
+
+pub fn stacks<R>(contexts: &Contexts, rows: &[R], stack: impl Fn(&R) -> Context) -> ArrayRef {
+    let mut builder = ListBuilder::with_capacity(StringBuilder::new(), rows.len());
+    for row in rows {
+        builder.append_value(contexts.stack(stack(row)).into_iter().map(Some));
+    }
+    Arc::new(builder.finish())
+}

@@ -1,0 +1,84 @@
+//! `span_states`
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::Result;
+use futures::stream::{self, StreamExt, TryStreamExt};
+
+use super::Batches;
+use super::output::{Shape, int64s};
+use crate::analysis::path::Subject;
+use crate::analysis::timeline::{StateTimes, Timeline};
+use crate::load::{Group, KEY_COLUMNS, Needs, Resources, Window};
+use crate::schema::{Column, State, Type};
+
+/// In the order of [`State::ALL`].
+pub const COLUMNS: [Column; State::ALL.len()] = [
+    Column::required("running_ns", Type::Int64, "On a CPU, outside system calls."),
+    Column::required("syscall_ns", Type::Int64, "On a CPU, in a system call."),
+    Column::required("interrupted_ns", Type::Int64, "On a CPU that is serving an interrupt."),
+    Column::required("wait_cpu_ns", Type::Int64, "Runnable, but not on a CPU."),
+    Column::required("blocked_ns", Type::Int64, "Asleep."),
+    Column::required("wait_fork_ns", Type::Int64, "Forked, but not yet runnable."),
+    Column::required(
+        "unknown_ns",
+        Type::Int64,
+        "Outside the kernel trace, in a loss of events, or in a span with no one thread.",
+    ),
+];
+
+pub async fn run(
+    mut group: Group,
+    self_only: bool,
+    shape: Shape,
+    resources: Resources,
+) -> Result<Batches> {
+    group.memory.try_grow(group.rows * size_of::<StateTimes>())?;
+    let mut times = vec![StateTimes::default(); group.rows];
+    let shared = resources.clone();
+    let mut measured = resources.in_parallel(group.windows(&resources), move |window| {
+        measure(window, self_only, shared.clone())
+    });
+    while let Some(rows) = measured.try_next().await? {
+        rows.into_iter().for_each(|(row, found)| times[row] = found);
+    }
+
+    let Group { batches, memory, .. } = group;
+    let mut first = 0;
+    let extended = batches.into_iter().map(move |batch| {
+        let _held = &memory;
+        let times = &times[first..first + batch.num_rows()];
+        first += batch.num_rows();
+        let given = batch.columns()[KEY_COLUMNS.len()..].iter().cloned();
+        let added = (0..COLUMNS.len()).map(|state| int64s(times, |times| Some(times[state])));
+        Ok(RecordBatch::try_new(Arc::clone(&shape.schema), given.chain(added).collect())?)
+    });
+    Ok(stream::iter(extended).boxed())
+}
+
+async fn measure(
+    window: Window,
+    self_only: bool,
+    resources: Resources,
+) -> Result<Vec<(usize, StateTimes)>> {
+    let kernel = window.load(&resources, Needs::States).await?;
+    let forest = &window.recording.forest;
+    let unknown = Timeline::default();
+    let measured = window.executions().iter().map(|execution| {
+        let thread = execution.subject.thread(forest);
+        let timeline = thread.and_then(|thread| kernel.timelines.get(&thread)).unwrap_or(&unknown);
+        let mut times = StateTimes::default();
+        match execution.subject {
+            Subject::Span(span) if self_only => {
+                forest
+                    .own_periods(span)
+                    .into_iter()
+                    .for_each(|part| timeline.add_times(part, &mut times));
+            }
+            subject => timeline.add_times(subject.period(forest), &mut times),
+        }
+        (execution.row, times)
+    });
+    Ok(measured.collect())
+}

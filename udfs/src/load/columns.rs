@@ -1,0 +1,69 @@
+//! Typed access to a batch's columns by name.
+
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, Int32Array, Int64Array, RecordBatch, StringArray,
+};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, Int32Type};
+use datafusion::common::{Result, internal_datafusion_err};
+
+use crate::analysis::period::Period;
+use crate::schema::Tid;
+
+pub struct Columns<'a>(pub &'a RecordBatch);
+
+impl Columns<'_> {
+    /// The column, converted to `data_type` if it has another.
+    pub fn get(&self, name: &str, data_type: &DataType) -> Result<ArrayRef> {
+        let column = self.0.column_by_name(name);
+        Ok(cast(column.ok_or_else(|| internal_datafusion_err!("no column {name}"))?, data_type)?)
+    }
+
+    pub fn int64(&self, name: &str) -> Result<Int64Array> {
+        Ok(self.get(name, &DataType::Int64)?.as_primitive().clone())
+    }
+
+    pub fn int32(&self, name: &str) -> Result<Int32Array> {
+        Ok(self.get(name, &DataType::Int32)?.as_primitive().clone())
+    }
+
+    pub fn text(&self, name: &str) -> Result<StringArray> {
+        Ok(self.get(name, &DataType::Utf8)?.as_string().clone())
+    }
+
+    pub fn tids(&self, name: &str) -> Result<impl Fn(usize) -> Option<Tid> + use<>> {
+        let tids = self.int32(name)?;
+        Ok(move |row| tids.is_valid(row).then(|| Tid(tids.value(row))))
+    }
+
+    pub fn periods(&self) -> Result<impl Fn(usize) -> Period + use<>> {
+        let (starts, ends) = (self.int64("start_ts")?, self.int64("end_ts")?);
+        Ok(move |row| Period::new(starts.value(row), ends.value(row)))
+    }
+
+    /// A text column of few distinct values, each of which is converted once.
+    pub fn coded<T>(&self, name: &str, convert: impl FnMut(&str) -> T) -> Result<Coded<T>> {
+        let dictionary = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into());
+        let column = self.get(name, &dictionary)?;
+        let column = column.as_dictionary::<Int32Type>();
+        let texts = column.values().as_string::<i32>().iter().map(Option::unwrap_or_default);
+        Ok(Coded { keys: column.keys().clone(), values: texts.map(convert).collect() })
+    }
+}
+
+pub struct Coded<T> {
+    keys: Int32Array,
+    values: Vec<T>,
+}
+
+impl<T: Clone> Coded<T> {
+    #[inline]
+    pub fn get(&self, row: usize) -> Option<T> {
+        let key = self.keys.is_valid(row).then(|| self.keys.value(row))?;
+        self.values.get(key as usize).cloned()
+    }
+}
+
+pub fn optional_text(array: &StringArray, row: usize) -> Option<&str> {
+    array.is_valid(row).then(|| array.value(row))
+}

@@ -1,0 +1,88 @@
+//! Reads what the algorithms need: first a group's spans, then the kernel's data window by window.
+
+mod columns;
+mod group;
+mod resolve;
+mod spans;
+mod window;
+
+use std::sync::Arc;
+
+use datafusion::arrow::record_batch::RecordBatch;
+use datafusion::common::Result;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use futures::stream::{BoxStream, Stream, StreamExt, TryStreamExt};
+
+pub use columns::Columns;
+pub use group::{Group, GroupKind, KEY_COLUMNS};
+pub use resolve::Execution;
+pub use window::{Kernel, Needs, Window};
+
+use crate::schema::Table;
+use crate::source::{self, Selection, TraceSource};
+
+/// What one run of a function can use.
+#[derive(Clone)]
+pub struct Resources {
+    pub source: Arc<dyn TraceSource>,
+    memory: Arc<MemoryReservation>,
+    parallelism: usize,
+    pub batch_rows: usize,
+}
+
+impl Resources {
+    pub fn new(function: &str, context: &TaskContext) -> Result<Self> {
+        Ok(Self {
+            source: source::installed(context)?,
+            memory: Arc::new(MemoryConsumer::new(function).register(context.memory_pool())),
+            parallelism: context.session_config().target_partitions().max(1),
+            batch_rows: context.session_config().batch_size().max(1),
+        })
+    }
+
+    /// An empty share of the memory pool, which is given back when it is dropped.
+    pub fn reservation(&self) -> MemoryReservation {
+        self.memory.new_empty()
+    }
+
+    /// Reads a small selection whole, charging it to `memory`.
+    async fn collect(
+        &self,
+        recording: &str,
+        table: Table,
+        columns: &[&str],
+        selection: &Selection,
+        memory: &MemoryReservation,
+    ) -> Result<Vec<RecordBatch>> {
+        let batches = self.source.scan(recording, table, columns, selection)?;
+        let charged = batches.and_then(|batch| {
+            std::future::ready(memory.try_grow(batch.get_array_memory_size()).map(|()| batch))
+        });
+        charged.try_collect().await
+    }
+
+    /// Runs `work` on each item, on every core, and yields the results in order. Dropping the
+    /// stream cancels the work.
+    pub fn in_parallel<I, O, F>(
+        &self,
+        items: impl Stream<Item = Result<I>> + Send + 'static,
+        work: impl Fn(I) -> F + Send + 'static,
+    ) -> BoxStream<'static, Result<O>>
+    where
+        O: Send + 'static,
+        F: Future<Output = Result<O>> + Send + 'static,
+    {
+        let tasks = items.map_ok(move |item| {
+            let task = SpawnedTask::spawn(work(item));
+            async move {
+                let joined = task.join_unwind().await;
+                joined.map_err(|error| {
+                    datafusion::error::DataFusionError::ExecutionJoin(error.into())
+                })?
+            }
+        });
+        tasks.try_buffered(self.parallelism).boxed()
+    }
+}

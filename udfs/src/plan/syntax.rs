@@ -1,0 +1,100 @@
+//! Spells out group arguments as subqueries.
+//!
+//! DataFusion looks up a statement's tables before planning it, and to that step the `t` in
+//! `flame(t)` is a column. So it becomes `flame((SELECT * FROM t))` first.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::parser::{CopyToSource, Statement};
+use datafusion::sql::sqlparser::ast::{
+    Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, SetExpr, TableFactor,
+    TableFunctionArgs, VisitMut, VisitorMut,
+};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+
+use crate::functions::Function;
+
+/// Call this on every statement before planning it.
+pub fn expand_group_arguments(statement: &mut Statement) {
+    let _ = match statement {
+        Statement::Statement(inner) => inner.visit(&mut Expander),
+        Statement::CopyTo(copy) => match &mut copy.source {
+            CopyToSource::Query(query) => query.visit(&mut Expander),
+            CopyToSource::Relation(_) => return,
+        },
+        Statement::Explain(explain) => return expand_group_arguments(&mut explain.statement),
+        _ => return,
+    };
+}
+
+pub fn called_function(name: &ObjectName) -> Option<Function> {
+    let [part] = name.0.as_slice() else { return None };
+    let name = &part.as_ident()?.value;
+    Function::ALL.into_iter().find(|function| function.name().eq_ignore_ascii_case(name))
+}
+
+/// An argument's name, if it has one, and its value.
+pub fn parts(argument: &mut FunctionArg) -> (Option<String>, &mut FunctionArgExpr) {
+    match argument {
+        FunctionArg::Unnamed(value) => (None, value),
+        FunctionArg::Named { name: Ident { value: name, .. }, arg, .. } => {
+            (Some(name.to_lowercase()), arg)
+        }
+        FunctionArg::ExprNamed { name, arg, .. } => (Some(name.to_string().to_lowercase()), arg),
+    }
+}
+
+struct Expander;
+
+impl VisitorMut for Expander {
+    type Break = ();
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<()> {
+        if let TableFactor::Table { name, args: Some(arguments), .. } = factor
+            && let Some(function) = called_function(name)
+        {
+            let groups = function.group_parameters();
+            for (position, argument) in arguments.args.iter_mut().enumerate() {
+                let (name, value) = parts(argument);
+                let is_group =
+                    name.map_or(position < groups.len(), |name| groups.contains(&&*name));
+                if let FunctionArgExpr::Expr(value) = value
+                    && is_group
+                    && let Some(subquery) = as_subquery(value)
+                {
+                    *value = subquery;
+                }
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+fn as_subquery(value: &Expr) -> Option<Expr> {
+    let (relation, arguments) = match value {
+        Expr::Subquery(_) => return Some(value.clone()),
+        Expr::Nested(inner) => return as_subquery(inner),
+        Expr::Identifier(name) => (ObjectName::from(vec![name.clone()]), None),
+        Expr::CompoundIdentifier(names) => (ObjectName::from(names.clone()), None),
+        Expr::Function(call) => {
+            let args = match &call.args {
+                FunctionArguments::List(list) => list.args.clone(),
+                FunctionArguments::Subquery(query) => {
+                    vec![FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Subquery(query.clone())))]
+                }
+                FunctionArguments::None => return None,
+            };
+            (call.name.clone(), Some(TableFunctionArgs { args, settings: None }))
+        }
+        _ => return None,
+    };
+    let mut query =
+        Parser::new(&GenericDialect).try_with_sql("SELECT * FROM t").ok()?.parse_query().ok()?;
+    let SetExpr::Select(select) = &mut *query.body else { return None };
+    let TableFactor::Table { name, args, .. } = &mut select.from.first_mut()?.relation else {
+        return None;
+    };
+    (*name, *args) = (relation, arguments);
+    Some(Expr::Subquery(query))
+}

@@ -1,0 +1,77 @@
+//! The values of the tables' enumerated columns.
+
+/// A thread's id in its kernel's root PID namespace. A process's id is that of its first thread.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Tid(pub i32);
+
+impl Tid {
+    /// The id that each CPU's idle thread shares.
+    pub const IDLE: Self = Self(0);
+}
+
+macro_rules! named_values {
+    ($(#[$doc:meta])* $name:ident { $($(#[$note:meta])* $variant:ident = $text:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+        pub enum $name { $($(#[$note])* $variant,)* }
+
+        impl $name {
+            /// In the order of their discriminants.
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $text,)* }
+            }
+
+            pub fn from_name(name: &str) -> Option<Self> {
+                Self::ALL.iter().copied().find(|value| value.name() == name)
+            }
+        }
+    };
+}
+pub(super) use named_values;
+
+named_values! {
+    /// What a thread is doing.
+    State {
+        Running = "running",
+        Syscall = "syscall",
+        Interrupted = "interrupted",
+        WaitCpu = "wait_cpu",
+        Blocked = "blocked",
+        WaitFork = "wait_fork",
+        Unknown = "unknown",
+    }
+}
+
+impl State {
+    pub fn is_on_cpu(self) -> bool {
+        matches!(self, Self::Running | Self::Syscall | Self::Interrupted)
+    }
+}
+
+named_values! {
+    /// What ended a block, or why a thread waits for a CPU.
+    Reason {
+        Thread = "thread",
+        Timer = "timer",
+        Disk = "disk",
+        Network = "network",
+        Irq = "irq",
+        Unknown = "unknown",
+        Preempted = "preempted",
+        Wakeup = "wakeup",
+    }
+}
+
+named_values! {
+    /// In the order of OpenTelemetry's numbers.
+    SpanKind {
+        Unspecified = "unspecified",
+        Internal = "internal",
+        Server = "server",
+        Client = "client",
+        Producer = "producer",
+        Consumer = "consumer",
+    }
+}
