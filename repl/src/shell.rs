@@ -51,19 +51,21 @@ pub async fn run(engine: &Engine, mut printer: Printer) -> Result<()> {
     if let Some(file) = &history {
         let _ = editor.load_history(file);
     }
-    while let Some(entry) = tokio::task::block_in_place(|| read_entry(&mut editor))? {
+    while let Some(entry) = read_entry(&mut editor)? {
         if editor.add_history_entry(entry.trim_end())?
             && let Some(file) = &history
         {
             let _ = editor.append_history(file);
         }
         tokio::select! {
+            // First, so that the handler is in place before the query starts.
+            biased;
+            _ = tokio::signal::ctrl_c() => terminal::note("cancelled"),
             done = script::run(engine, &mut printer, &entry) => match done {
                 Ok(flow) if flow.is_break() => break,
                 Ok(_) => {}
                 Err(error) => terminal::report_error(&error),
             },
-            _ = tokio::signal::ctrl_c() => terminal::note("cancelled"),
         }
     }
     Ok(())

@@ -258,9 +258,9 @@ impl Stream {
         };
         let counter = file.trace.plan.streams[packet.stream_class].packet_fields.discarded;
         let mask = counter.map_or(0, |(_, bits)| u64::MAX >> (64 - bits));
-        // Half the range is a counter that went back, not one that wrapped.
+        // No tracer wraps a 64-bit counter, so one that went back was reset.
         let discarded = Some(packet.discarded.wrapping_sub(before) & mask)
-            .filter(|&count| count > 0 && count <= mask / 2);
+            .filter(|&count| count > 0 && i64::try_from(count).is_ok());
 
         let causes = damage.into_iter().chain(discarded.map(GapCause::DiscardedEvents));
         let mut gaps: Vec<_> = causes.map(|cause| Gap { start, end, cause }).collect();

@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::inputs::{Inputs, Labels};
 use super::options::ImportOptions;
 use crate::diagnostics::{Code, Diagnostics};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::names::Names;
 use crate::readers::{ctf, otlp};
 use crate::spans;
@@ -53,6 +53,13 @@ pub fn run(
         inputs.otlp.par_iter().map(|file| otlp::read(file, &diagnostics)).collect();
     let exported: Vec<_> =
         exported.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+
+    if hosts.is_empty() && exported.is_empty() {
+        let files = inputs.sources().join(", ");
+        return Err(Error::Input(format!(
+            "{files} holds no spans; export traces, not only logs or metrics"
+        )));
+    }
 
     let containers = hosts.iter().flat_map(|host| {
         host.aliases.iter().map(|alias| (Arc::clone(alias), Arc::clone(&host.name)))

@@ -162,3 +162,23 @@ impl Call {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_can_be_sent_to_another_process() {
+        let groups = vec![GroupKind::Spans, GroupKind::Intervals];
+        let call = Call {
+            function: Function::FlameDiff,
+            groups,
+            self_only: true,
+            skipped: ["stack".to_owned()].into(),
+        };
+        assert_eq!(
+            serde_json::from_str::<Call>(&serde_json::to_string(&call).unwrap()).unwrap(),
+            call
+        );
+    }
+}

@@ -1,4 +1,4 @@
-//! Spells out group arguments as subqueries.
+//! Spells out the short ways to name a relation.
 //!
 //! DataFusion looks up a statement's tables before planning it, and to that step the `t` in
 //! `flame(t)` is a column. So it becomes `flame((SELECT * FROM t))` first.
@@ -7,8 +7,8 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::parser::{CopyToSource, Statement};
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, SetExpr, TableFactor,
-    TableFunctionArgs, VisitMut, VisitorMut,
+    Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, Select, SelectFlavor,
+    SelectItem, SetExpr, TableFactor, TableFunctionArgs, VisitMut, VisitorMut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -49,6 +49,15 @@ struct Expander;
 
 impl VisitorMut for Expander {
     type Break = ();
+
+    /// DataFusion takes `FROM t` alone, but selects no columns from it.
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
+        if select.flavor == SelectFlavor::FromFirstNoSelect {
+            select.flavor = SelectFlavor::Standard;
+            select.projection = vec![SelectItem::Wildcard(Default::default())];
+        }
+        ControlFlow::Continue(())
+    }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<()> {
         if let TableFactor::Table { name, args: Some(arguments), .. } = factor

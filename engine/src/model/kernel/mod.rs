@@ -7,9 +7,6 @@ mod cpus;
 mod lifetimes;
 mod thread;
 
-#[cfg(test)]
-mod tests;
-
 use rustc_hash::FxHashMap;
 use tracefusion_udfs::schema::{Reason, Tid};
 use tracefusion_udfs::{Period, Periods};

@@ -10,6 +10,9 @@ use crate::record::{Cpu, WakeStage};
 /// Kernel threads make no system calls, so the wait for one to settle their rows must end.
 const MAX_UNSETTLED_ROWS: usize = 64;
 
+/// A migration this soon after a wake-up began is a part of it.
+const PLACEMENT_NS: i64 = 50_000;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct StateRow {
     pub slot: Slot,
@@ -181,7 +184,7 @@ impl Thread {
         match &mut self.phase {
             // A wake-up names the thread's old CPU, and chooses the new one just after.
             Phase::Runnable { reason: Some(Reason::Wakeup), cpu }
-                if now.saturating_sub(self.since) < 50_000 =>
+                if now.saturating_sub(self.since) < PLACEMENT_NS =>
             {
                 *cpu = Some(to);
             }

@@ -84,6 +84,14 @@ pub fn read(file: &InputFile, diagnostics: &Diagnostics) -> Result<Vec<SpanRecor
         };
         diagnostics.add(code, &file.label, count, message);
     }
+    if parsed.spans.is_empty() {
+        diagnostics.add(
+            Code::SkippedFile,
+            &file.label,
+            1,
+            "skipped: it is OTLP, but holds no spans",
+        );
+    }
     Ok(parsed.spans)
 }
 

@@ -1,0 +1,251 @@
+//! Decodes packets that are spelled out byte by byte.
+
+#![allow(clippy::unwrap_used)]
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float64Type, Int64Type, UInt64Type};
+use arrow_array::{Array, ArrayRef};
+use arrow_schema::DataType;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use tracefusion_ctf::{Error, Gap, GapCause, Stream, StreamFile, Trace};
+
+const TYPES: &str = "/* CTF 1.8 */
+    typealias integer { size = 8; } := u8;
+    typealias integer { size = 16; } := unsigned short;
+    trace { major = 1; minor = 8; byte_order = le; };";
+
+const PACKETS: &str = "
+    clock { name = c; freq = 500000000; offset_s = 1; };
+    typealias integer { size = 8; map = clock.c.value; } := time8;
+    typealias integer { size = 16; map = clock.c.value; } := time16;
+    stream {
+        packet.context := struct {
+            time16 timestamp_begin, timestamp_end;
+            u8 content_size, packet_size, packet_seq_num, events_discarded;
+        };
+        event.header := struct { u8 id; time8 timestamp; };
+    };
+    event { name = tick; id = 1; fields := struct { u8 n; }; };";
+
+const NESTED: &str = r#"
+    event { name = e; fields := struct {
+        enum : u8 { _none, _pair = 1 ... 2, "_text" } _tag;
+        variant <_tag> { struct {} _none; struct { u8 a; u8 b[2]; } _pair; string _text; } _v;
+        u8 __n;
+        struct { u8 len; unsigned short items[len]; } rows[__n];
+    }; };"#;
+const NESTED_EVENTS: &[u8] = &[2, 7, 8, 9, 2, 1, 5, 0, 0, 3, b'h', b'i', 0, 0, 0, 1, 2, 1, 0, 0, 1];
+
+#[derive(Debug, Default)]
+struct Decoded {
+    /// `TIME NAME FIELD=VALUE…`
+    events: Vec<String>,
+    gaps: Vec<Gap>,
+    problem: Option<String>,
+}
+
+fn value(array: &ArrayRef, row: usize) -> String {
+    match array.data_type() {
+        _ if array.is_null(row) => "null".to_owned(),
+        DataType::Int64 => array.as_primitive::<Int64Type>().value(row).to_string(),
+        DataType::UInt64 => array.as_primitive::<UInt64Type>().value(row).to_string(),
+        DataType::Float64 => array.as_primitive::<Float64Type>().value(row).to_string(),
+        DataType::Utf8 => array.as_string::<i32>().value(row).to_owned(),
+        _ => {
+            let items = array.as_list::<i32>().value(row);
+            format!(
+                "[{}]",
+                (0..items.len()).map(|at| value(&items, at)).collect::<Vec<_>>().join(",")
+            )
+        }
+    }
+}
+
+fn decode(metadata: &[u8], data: &[u8], chunk_events: usize) -> Result<Decoded, Error> {
+    let directory = tempfile::tempdir().unwrap();
+    let [metadata_path, data_path] = ["metadata", "data"].map(|name| directory.path().join(name));
+    std::fs::write(&metadata_path, metadata).unwrap();
+    std::fs::write(&data_path, data).unwrap();
+    let file = StreamFile::index(&Arc::new(Trace::open(&metadata_path)?), &data_path)?;
+    let problem =
+        file.as_ref().and_then(StreamFile::problem).map(|problem| problem.message.clone());
+    let mut decoded = Decoded { problem, ..Decoded::default() };
+    for mut stream in Stream::assemble(file.into_iter().collect()) {
+        while let Some(chunk) = stream.next_chunk(chunk_events)? {
+            let mut rows = vec![0; chunk.tables.len()];
+            for (ts, &at) in chunk.timestamps.iter().zip(&chunk.order) {
+                let (table, row) = (&chunk.tables[at as usize], rows[at as usize]);
+                let mut line = format!("{ts} {}", table.event_type.name);
+                for (field, array) in table.event_type.fields.iter().zip(&table.fields) {
+                    assert_eq!((array.data_type(), array.len()), (&field.data_type, table.rows));
+                    line += &format!(" {}={}", field.name, value(array, row));
+                }
+                decoded.events.push(line);
+                rows[at as usize] += 1;
+            }
+            decoded.gaps.extend(chunk.gaps);
+        }
+    }
+    Ok(decoded)
+}
+
+/// Also checks that the size of chunks makes no difference.
+fn check(declarations: &str, data: &[u8]) -> Decoded {
+    let metadata = format!("{TYPES}{declarations}");
+    let [one_by_one, together] =
+        [1, 1000].map(|size| decode(metadata.as_bytes(), data, size).unwrap());
+    assert_eq!((&one_by_one.events, &one_by_one.gaps), (&together.events, &together.gaps));
+    together
+}
+
+fn refusal(declarations: &str) -> String {
+    decode(format!("{TYPES}{declarations}").as_bytes(), &[], 1).unwrap_err().to_string()
+}
+
+/// A packet of [`PACKETS`], with one byte of padding.
+fn packet(begin: u16, end: u16, sequence: u8, discarded: u8, events: &[u8]) -> Vec<u8> {
+    let bits = (8 + events.len() as u8) * 8;
+    [
+        &begin.to_le_bytes(),
+        &end.to_le_bytes(),
+        &[bits, bits + 8, sequence, discarded][..],
+        events,
+        &[0xee],
+    ]
+    .concat()
+}
+
+#[test]
+fn bit_fields_in_both_byte_orders() {
+    let fields = "event { name = e; fields := struct {
+        integer { size = 3; signed = true; } a; integer { size = 13; } b;
+        integer { size = 4; byte_order = be; } c; integer { size = 12; byte_order = be; signed = 1; } d;
+        integer { size = 1; } e; integer { size = 64; align = 1; } f; integer { size = 7; } g;
+    }; };";
+    let data =
+        [0b1010_1110, 0x01, 0x9f, 0xfe, 0xfd, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x07];
+    assert_eq!(
+        check(fields, &data).events,
+        ["0 e a=-2 b=53 c=9 d=-2 e=1 f=18446744073709551614 g=3"]
+    );
+}
+
+#[test]
+fn alignment_floats_and_text() {
+    let fields = "event { name = e; fields := struct {
+        u8 a; floating_point { exp_dig = 8; mant_dig = 24; align = 32; } f;
+        integer { size = 8; encoding = UTF8; } comm[4]; string s;
+    }; };";
+    let data = [&[1, 9, 9, 9], &1.5_f32.to_le_bytes()[..], b"ab\0x", b"\xc3!\0"].concat();
+    assert_eq!(check(fields, &data).events, ["0 e a=1 f=1.5 comm=ab s=\u{fffd}!"]);
+}
+
+#[test]
+fn variants_and_nested_sequences_become_flat_columns() {
+    let expected = [
+        "0 e tag=2 v.pair.a=7 v.pair.b=[8,9] v.text=null _n=2 rows.len=[1,0] rows.items=[[5],[]]",
+        "0 e tag=3 v.pair.a=null v.pair.b=null v.text=hi _n=0 rows.len=[] rows.items=[]",
+        "0 e tag=0 v.pair.a=null v.pair.b=null v.text=null _n=1 rows.len=[2] rows.items=[[1,256]]",
+    ];
+    assert_eq!(check(NESTED, NESTED_EVENTS).events, expected);
+}
+
+#[test]
+fn short_timestamps_wrap() {
+    let decoded =
+        check(PACKETS, &packet(0x1f0, 0x300, 0, 0, &[1, 0xf8, 1, 1, 0x04, 2, 1, 0x04, 3]));
+    assert_eq!(
+        decoded.events,
+        ["1000001008 tick n=1", "1000001032 tick n=2", "1000001032 tick n=3"]
+    );
+}
+
+#[test]
+fn a_loss_runs_from_the_last_event_to_the_end_of_its_packet() {
+    let data = [
+        packet(0, 50, 0, 250, &[1, 10, 1]),
+        packet(50, 60, 1, 4, &[1, 55, 2]),
+        packet(90, 99, 4, 4, &[]),
+    ];
+    let gap = |start: i64, end: i64, cause| Gap {
+        start: 1_000_000_000 + 2 * start,
+        end: 1_000_000_000 + 2 * end,
+        cause,
+    };
+    let expected = [
+        gap(10, 50, GapCause::DiscardedEvents(250)),
+        gap(55, 60, GapCause::DiscardedEvents(10)),
+        gap(60, 90, GapCause::MissingPackets(2)),
+    ];
+    assert_eq!(check(PACKETS, &data.concat()).gaps, expected);
+}
+
+#[test]
+fn a_truncated_file_gives_its_whole_packets() {
+    let data = [packet(0, 9, 0, 0, &[1, 1, 1]), packet(9, 20, 1, 0, &[1, 10, 2])].concat();
+    for cut in 13..data.len() {
+        let decoded = check(PACKETS, &data[..cut]);
+        assert_eq!(decoded.events, ["1000000002 tick n=1"]);
+        assert!(decoded.problem.unwrap().contains("the packet at byte 12"));
+    }
+}
+
+#[test]
+fn a_damaged_event_costs_the_rest_of_its_packet() {
+    let data =
+        [packet(0, 9, 0, 0, &[1, 1, 1, 77, 2, 2, 1, 3, 3]), packet(9, 20, 1, 0, &[1, 10, 4])];
+    let decoded = check(PACKETS, &data.concat());
+    assert_eq!(decoded.events, ["1000000002 tick n=1", "1000000020 tick n=4"]);
+    let cause = GapCause::Damaged("at byte 13, the metadata declares no event with this id".into());
+    assert_eq!(decoded.gaps, [Gap { start: 1_000_000_002, end: 1_000_000_018, cause }]);
+}
+
+#[test]
+fn bad_metadata_is_refused_with_its_place() {
+    assert!(
+        refusal("\nevent { name = e; fields := struct { u9 a; }; };")
+            .contains("metadata, line 5: the type `u9` is not declared")
+    );
+    assert!(
+        refusal("event { name = e; fields := struct { u8 a[n]; }; };")
+            .contains("in event `e`, `a` refers to `n`")
+    );
+    assert!(refusal(&"struct { ".repeat(100_000)).contains("nested deeper than the limit"));
+    let doubling: String =
+        (0..60).map(|n| format!("struct s{} {{ struct s{n} a, b; }};", n + 1)).collect();
+    let bomb = format!("struct s0 {{}}; {doubling} event {{ name = e; fields := struct s60; }};");
+    assert!(refusal(&bomb).contains("more fields than the limit"));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 1000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn damage_after_an_event_leaves_it_intact(tail in prop::collection::vec(0..6_u8, 0..40)) {
+        let whole = check(NESTED, NESTED_EVENTS).events;
+        prop_assert_eq!(&check(NESTED, &[NESTED_EVENTS, &tail].concat()).events[..3], whole);
+    }
+
+    #[test]
+    fn changed_metadata_decodes_or_names_its_file(
+        edits in prop::collection::vec((any::<prop::sample::Index>(), prop::sample::select(&b"0169 ;{}[]<>.\"_a"[..])), 1..3),
+        data in prop::collection::vec(any::<u8>(), 0..40),
+        nested: bool,
+    ) {
+        let mut metadata = format!("{TYPES}{}", if nested { NESTED } else { PACKETS }).into_bytes();
+        for (at, byte) in edits {
+            *at.get_mut(&mut metadata) = byte;
+        }
+        if let Err(error) = decode(&metadata, &data, 8) {
+            prop_assert!(error.to_string().contains("metadata"));
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Raw paths are imported once, and again when they change.
+
+use std::fs;
+
+use crate::support::{Sandbox, fixture, snapshot};
+
+const NAMES: &str = "SELECT name FROM requests ORDER BY start_ts LIMIT 1";
+
+#[test]
+fn a_change_is_noticed_even_with_the_same_size_and_time() {
+    let sandbox = Sandbox::new();
+    let spans = fs::read_to_string(fixture("spans.otlp.jsonl")).unwrap();
+    sandbox.write("run/spans.json", &spans);
+    assert_eq!(sandbox.rows(&["run"], NAMES), ["get"]);
+    let cached = snapshot(&sandbox.cache());
+    assert_eq!(sandbox.rows(&["other=./run/"], NAMES), ["get"]);
+    assert_eq!(snapshot(&sandbox.cache()), cached);
+
+    let path = sandbox.path("run/spans.json");
+    let modified = path.metadata().unwrap().modified().unwrap();
+    sandbox.write("run/spans.json", spans.replace("\"get\"", "\"put\""));
+    fs::File::open(path).unwrap().set_modified(modified).unwrap();
+    assert_eq!(sandbox.rows(&["run"], NAMES), ["put"]);
+    assert_eq!(snapshot(&sandbox.cache()).len(), cached.len(), "the old entry is removed");
+
+    sandbox.write("run/more.json", fs::read(fixture("hostile.otlp.jsonl")).unwrap());
+    assert_eq!(sandbox.rows(&["run"], "SELECT count(*) FROM requests"), ["8"]);
+    assert_eq!(
+        sandbox.rows(&["run", "--host", "node=other"], "SELECT DISTINCT host FROM spans"),
+        ["other"]
+    );
+}
+
+#[test]
+fn a_damaged_entry_is_imported_again() {
+    let sandbox = Sandbox::new();
+    let spans = fixture("spans.otlp.jsonl");
+    sandbox.rows(&[&spans], NAMES);
+    for extension in ["parquet", "json"] {
+        for path in snapshot(&sandbox.cache())
+            .keys()
+            .filter(|path| path.extension().is_some_and(|found| found == extension))
+        {
+            fs::write(path, "").unwrap();
+        }
+        assert_eq!(sandbox.rows(&[&spans], NAMES), ["get"]);
+    }
+}

@@ -1,0 +1,129 @@
+//! The command line: where SQL comes from, how results are printed, and exit statuses.
+
+use std::io::{Read, Write};
+use std::process::Stdio;
+
+use crate::support::{Sandbox, assert_contains, fixture};
+
+const ROW: &str = "SELECT 1700000000000000001 AS start_ts, 12449000 AS duration_ns, NULL AS tid, ['a', 'b'] AS stack, map(['k'], ['v']) AS labels";
+
+#[test]
+fn every_format() {
+    let sandbox = Sandbox::new();
+    let print = |format, sql| sandbox.succeed(&["--format", format, "-c", sql]).stdout;
+    let object = r#"{"start_ts":1700000000000000001,"duration_ns":12449000,"tid":null,"stack":["a","b"],"labels":{"k":"v"}}"#;
+    assert_eq!(print("json", ROW), format!("[\n{object}\n]\n"));
+    assert_eq!(print("ndjson", ROW), format!("{object}\n"));
+    assert_eq!(
+        print("csv", ROW),
+        "start_ts,duration_ns,tid,stack,labels\n1700000000000000001,12449000,,a;b,\"{\"\"k\"\":\"\"v\"\"}\"\n"
+    );
+    assert_contains(
+        &print("markdown", ROW),
+        "| --: | --: | --- | --- | --- |\n| 1700000000000000001 | 12449000 |  | a;b |",
+    );
+    assert_contains(
+        &print("table", ROW),
+        "│ 2023-11-14 22:13:20.000000001 │     12.4 ms │     │ a › b │ {k: v} │",
+    );
+
+    let nothing = "SELECT 1 AS a WHERE false";
+    assert_eq!(
+        [print("json", nothing), print("ndjson", nothing), print("csv", nothing)],
+        ["[]\n", "", "a\n"]
+    );
+    let several_batches: Vec<serde_json::Value> =
+        serde_json::from_str(&print("json", "FROM range(20000)")).unwrap();
+    assert_eq!(several_batches.len(), 20_000);
+}
+
+#[test]
+fn scripts_come_from_files_arguments_and_standard_input() {
+    let sandbox = Sandbox::new();
+    let script = "-- a comment; with a semicolon\r\nCREATE VIEW v AS SELECT ';\n.quit' AS a;\r\n.mode ndjson\r\nFROM v";
+    let printed = "{\"a\":\";\\n.quit\"}\n";
+    sandbox.write("marked.sql", format!("\u{feff}{script}"));
+    sandbox.write(
+        "wide.sql",
+        format!("\u{feff}{script}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),
+    );
+    assert_eq!(sandbox.succeed(&["-f", "wide.sql"]).stdout, printed);
+    assert_eq!(sandbox.succeed(&["-f", "marked.sql", "-c", "FROM v"]).stdout, printed.repeat(2));
+
+    let mut child =
+        sandbox.command(&[]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(script.as_bytes()).unwrap();
+    assert_eq!(child.wait_with_output().unwrap().stdout, printed.as_bytes());
+}
+
+#[test]
+fn mistakes_name_their_cause() {
+    let sandbox = Sandbox::new();
+    let spans = fixture("spans.otlp.jsonl");
+    sandbox.fail(&["--format", "xml"], 2, "invalid value 'xml'");
+    sandbox.fail(&["--nonsense"], 2, "--nonsense");
+    sandbox.fail(&["import", &spans], 2, "--into");
+    sandbox.fail(
+        &["import", &spans, "--into", "store", "--label", "x"],
+        2,
+        "it needs a name, then `=`, then a value",
+    );
+    sandbox.fail(
+        &["-f", "slow_fast"],
+        1,
+        "slow_fast is neither a file nor a recipe; the recipes are: slow_vs_fast",
+    );
+    sandbox.fail(&["-c", "SELECT 1;\nSELEC 2"], 1, "SELEC at Line: 2");
+    sandbox.fail(&["-c", "SELECT durations FROM spans"], 1, "No field named durations");
+    sandbox.fail(&["-c", ".tabels"], 1, "there is no command .tabels");
+    sandbox.fail(
+        &[&spans, "--format", "json", "-c", "FROM flame_diff(requests, calls)"],
+        1,
+        "the target group of flame_diff is empty",
+    );
+    sandbox.fail(&["s3://bucket/store", "-c", "SELECT 1"], 1, "only local paths are supported");
+    assert!(!sandbox.path("store").exists());
+}
+
+#[test]
+fn a_closed_pipe_is_a_normal_end() {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.command(&["--format", "csv", "-c", "FROM range(1000000000)"]);
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    child.stdout.take().unwrap().read_exact(&mut [0; 10]).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
+}
+
+#[test]
+fn functions_are_plan_nodes() {
+    let plans = Sandbox::new().succeed(&[
+        &fixture("spans.otlp.jsonl"),
+        "-c",
+        "EXPLAIN SELECT frame FROM flame_diff(spans, requests)",
+    ]);
+    assert_contains(&plans.stdout, "TraceFunction: flame_diff");
+    assert_contains(
+        &plans.stdout,
+        "TraceFunctionExec: flame_diff, groups=[Spans, Spans], skipped=7",
+    );
+}
+
+#[test]
+fn recordings_are_named_after_their_paths() {
+    let sandbox = Sandbox::new();
+    for path in ["old/run.otlp.jsonl", "new/run.json", "a=b.json"] {
+        sandbox.write(path, std::fs::read(fixture("spans.otlp.jsonl")).unwrap());
+    }
+    let names = |paths| sandbox.rows(paths, "SELECT recording FROM recordings");
+    assert_eq!(
+        names(&["old/run.otlp.jsonl", "new/run.json", "old/"]),
+        ["old/run", "new/run", "old"]
+    );
+    assert_eq!(names(&["before=old", "a=b.json", "."])[..2], ["before", "a=b"]);
+    sandbox.fail(
+        &["old", "old", "-c", "SELECT 1"],
+        1,
+        "two recordings would be named 'old'; name them with NAME=PATH",
+    );
+}

@@ -1,0 +1,117 @@
+//! Other people's CTF traces, against what babeltrace2 reads in them.
+
+use std::process::Command;
+
+use crate::support::{Sandbox, query, shared};
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs ../shared"]
+async fn public_ctf_1_traces_have_the_expected_counts() {
+    let sandbox = Sandbox::new();
+    let table = std::fs::read_to_string(shared("public/ctf/expected.tsv")).unwrap();
+    let rows: Vec<Vec<_>> = table.lines().skip(1).map(|line| line.split('\t').collect()).collect();
+    let rows: Vec<_> = rows.iter().filter(|row| !row[0].to_lowercase().contains("ctf2")).collect();
+    assert!(rows.len() > 50);
+    for row in rows {
+        let archive = row[0].split('/').next().unwrap();
+        if !sandbox.path(archive).exists() {
+            sandbox.unpack(shared(&format!("public/ctf/{archive}.tar.zst")));
+        }
+        let found = query(&sandbox.engine(&[row[0]]).await, "FROM recordings").await.remove(0);
+        assert_eq!(
+            [&found["event_count"], &found["lost_events"]].map(ToString::to_string),
+            row[1..3],
+            "{}",
+            row[0]
+        );
+        for (column, expected) in [("start_ts", row[4]), ("end_ts", row[5])] {
+            // babeltrace2 converts cycles in floating point, which can round the other way.
+            let is_close = |expected: i64| (found[column].as_i64().unwrap() - expected).abs() <= 1;
+            assert!(expected.parse().ok().is_none_or(is_close), "{}: {column} of {found}", row[0]);
+        }
+    }
+}
+
+/// Numbers in decimal.
+fn normalise(value: &str) -> String {
+    let octal = value.strip_prefix('0').and_then(|digits| i128::from_str_radix(digits, 8).ok());
+    let hexadecimal =
+        value.strip_prefix("0x").and_then(|digits| i128::from_str_radix(digits, 16).ok());
+    hexadecimal.or(octal).map_or(value.to_owned(), |number| number.to_string())
+}
+
+/// The values in `{ a = 1, b = [ [0] = "x" ], c = ( "label" : container = 2 ) }`.
+fn values_in(mut text: &str) -> Vec<String> {
+    let mut values = Vec::new();
+    while let Some((_, rest)) = text.split_once(" = ") {
+        text = rest;
+        if let Some(quoted) = rest.strip_prefix('"') {
+            let end = ["\", ", "\" }", "\" ]"]
+                .iter()
+                .filter_map(|close| quoted.find(close))
+                .min()
+                .unwrap();
+            values.push(quoted[..end].replace("\\\"", "\""));
+            text = &quoted[end..];
+        } else if !rest.starts_with(['{', '[', '(']) {
+            values.push(rest.split([',', ' ']).next().unwrap().to_owned());
+        }
+    }
+    values
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs ../shared and babeltrace2"]
+async fn every_field_has_the_value_that_babeltrace2_prints() {
+    let sandbox = Sandbox::new();
+    let traces = [
+        ("lab/rpc", "rpc/frontend/lttng"),
+        ("lab/sleep", "sleep/lttng"),
+        ("public/ctf/flipping-endianness", "flipping-endianness"),
+    ];
+    for (archive, path) in traces {
+        sandbox.unpack(shared(&format!("{archive}.tar.zst")));
+        let printed = Command::new("babeltrace2")
+            .args(["--clock-seconds", "--no-delta"])
+            .arg(sandbox.path(path))
+            .output();
+        let printed =
+            String::from_utf8(printed.expect("this test needs babeltrace2").stdout).unwrap();
+        let event = |ts: String, name: &str, values: Vec<String>| {
+            format!(
+                "{ts} {name} {}",
+                values.iter().map(|value| normalise(value)).collect::<Vec<_>>().join("|")
+            )
+        };
+        let theirs = printed.lines().map(|line| {
+            let (head, _) = line.split_once(": {").unwrap();
+            let ts = head[1..head.find(']').unwrap()].replace('.', "");
+            event(ts, head.rsplit(' ').next().unwrap(), values_in(line))
+        });
+        let sql = "SELECT ts, name, cpu, map_values(fields) AS fields FROM events";
+        let ours = query(&sandbox.engine(&[path]).await, sql).await.into_iter().map(|row| {
+            let mut values = vec![row["cpu"].to_string()];
+            for field in
+                row["fields"].as_array().unwrap().iter().map(|field| field.as_str().unwrap())
+            {
+                let is_list = |items: &&str| {
+                    items.chars().all(|c| c.is_ascii_hexdigit() || "x, -".contains(c))
+                };
+                match field
+                    .strip_prefix('[')
+                    .and_then(|rest| rest.strip_suffix(']'))
+                    .filter(is_list)
+                {
+                    Some(items) => values.extend(items.split_terminator(", ").map(str::to_owned)),
+                    None => values.push(field.to_owned()),
+                }
+            }
+            event(row["ts"].to_string(), row["name"].as_str().unwrap(), values)
+        });
+        let (mut ours, mut theirs): (Vec<_>, Vec<_>) = (ours.collect(), theirs.collect());
+        ours.sort();
+        theirs.sort();
+        assert!(theirs.len() > 10_000 && ours.len() == theirs.len());
+        ours.iter().zip(&theirs).for_each(|(ours, theirs)| assert_eq!(ours, theirs));
+    }
+}

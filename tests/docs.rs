@@ -1,0 +1,84 @@
+//! The manual's examples run, and its reference is the code's own.
+
+use std::fmt::Write;
+use std::fs;
+
+use tracefusion::TopicKind;
+
+use crate::support::{Sandbox, assert_contains, example, root};
+
+/// The code blocks of one language in a page.
+fn blocks(page: &str, language: &str) -> Vec<String> {
+    let text = fs::read_to_string(root().join(page)).unwrap();
+    let fenced = text.split("```").skip(1).step_by(2);
+    fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).map(str::to_owned).collect()
+}
+
+fn pages() -> Vec<String> {
+    let docs = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().file_name());
+    let docs = docs.map(|name| format!("docs/{}", name.display())).filter(|page| page.ends_with(".md"));
+    docs.chain(["README.md".to_owned()]).collect()
+}
+
+fn checkout() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("examples/mutex.tar.zst", fs::read(example()).unwrap());
+    sandbox
+}
+
+#[test]
+fn the_first_command_of_the_readme_prints_what_the_readme_shows() {
+    let command = blocks("README.md", "sh").remove(0);
+    let arguments: Vec<_> = command.strip_prefix("cargo run --release -- ").unwrap().split_whitespace().collect();
+    let printed = checkout().succeed(&arguments).stdout;
+    assert_eq!(printed, blocks("README.md", "text")[0]);
+    assert_contains(&printed, "│ acquire_catalog │ futex wait │ indexer       │ rebuild_index ");
+}
+
+#[test]
+fn every_sql_example_returns_rows() {
+    let sandbox = checkout();
+    let examples: Vec<_> = pages().iter().flat_map(|page| blocks(page, "sql")).collect();
+    assert!(examples.len() > 5);
+    for sql in examples {
+        assert!(!sandbox.rows(&["examples/mutex.tar.zst"], &sql).is_empty(), "{sql}");
+    }
+}
+
+#[test]
+fn every_tracefusion_command_succeeds() {
+    let sandbox = checkout();
+    let mut scripts: Vec<_> = pages().iter().flat_map(|page| blocks(page, "sh")).collect();
+    scripts.retain(|script| script.starts_with("tracefusion "));
+    assert!(!scripts.is_empty());
+    let binaries = std::path::Path::new(env!("CARGO_BIN_EXE_tracefusion")).parent().unwrap();
+    for script in scripts {
+        let output = sandbox.program("/bin/sh").env("PATH", binaries).args(["-ec", &script]).output().unwrap();
+        assert!(output.status.success(), "{script}\n{}", String::from_utf8_lossy(&output.stderr));
+    }
+}
+
+#[test]
+fn the_reference_is_current() {
+    let mut page = "# Reference\n\nThe tables and functions that tracefusion adds to DataFusion's SQL. \
+        [Querying](sql.md) explains how they fit together.\nThe shell shows the same with `.help NAME`. \
+        `UPDATE_DOCS=1 cargo test reference` generates this page from the code.\n"
+        .to_owned();
+    for (kind, heading) in [(TopicKind::Function, "Functions"), (TopicKind::Table, "Tables")] {
+        writeln!(page, "\n## {heading}").unwrap();
+        for topic in tracefusion::reference().iter().filter(|topic| topic.kind == kind) {
+            writeln!(page, "\n### `{}`\n\n{}", topic.syntax, topic.description).unwrap();
+            if !topic.columns.is_empty() {
+                page.push_str("\n| Column | Type | Meaning |\n|---|---|---|\n");
+            }
+            for column in &topic.columns {
+                writeln!(page, "| `{}` | {} | {} |", column.name, column.sql_type, column.description).unwrap();
+            }
+        }
+    }
+    let path = root().join("docs/reference.md");
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        fs::write(&path, &page).unwrap();
+    }
+    assert!(fs::read_to_string(path).unwrap() == page, "run `UPDATE_DOCS=1 cargo test reference`");
+}

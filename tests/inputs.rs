@@ -1,0 +1,153 @@
+//! Inputs that are cut short, saved in other ways, or wrong about their threads.
+
+use std::fs;
+
+use crate::support::{Sandbox, assert_contains, ctf, example, fixture};
+
+const SPANS: &str = "SELECT * EXCLUDE (recording) FROM spans";
+
+#[test]
+fn a_truncated_stream_gives_its_whole_packets_and_a_warning() {
+    let sandbox = Sandbox::new();
+    let script = "100 0 sched_switch prev_tid=0 prev_state=0 next_tid=10\n150 1 tick\n200 0 tick\n210 0 packet\n300 0 tick\n400 1 tick";
+    ctf::write(&sandbox.path("run"), script);
+    let stream = fs::read(sandbox.path("run/kernel/channel_0")).unwrap();
+    sandbox.write("run/kernel/channel_0", &stream[..stream.len() - 1]);
+
+    let outcome =
+        sandbox.succeed(&["run", "--format", "csv", "-c", "SELECT ts FROM events ORDER BY ts"]);
+    assert_eq!(outcome.stdout, "ts\n100\n150\n200\n400\n");
+    assert_contains(&outcome.stderr, "warning: run/kernel/channel_0: the file is truncated");
+    assert_eq!(
+        sandbox.rows(&["run"], "SELECT start_ts, end_ts, state FROM thread_states ORDER BY 1"),
+        ["100,200,running", "200,400,unknown"]
+    );
+    assert_eq!(
+        sandbox.rows(&["run"], "SELECT code FROM diagnostics ORDER BY 1"),
+        ["partial_coverage", "truncated_file"]
+    );
+}
+
+#[test]
+fn span_files_give_the_same_rows_however_they_are_saved() {
+    let sandbox = Sandbox::new();
+    let clean = fs::read_to_string(fixture("spans.otlp.jsonl")).unwrap();
+    let expected = sandbox.rows(&[&fixture("spans.otlp.jsonl")], SPANS);
+    let pretty = |line| {
+        serde_json::to_string_pretty(&serde_json::from_str::<serde_json::Value>(line).unwrap())
+            .unwrap()
+    };
+    let variants = [
+        format!("\u{feff}\r\n{}", clean.replace('\n', "\r\n\r\n")).into_bytes(),
+        format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        clean.lines().map(pretty).collect::<String>().into_bytes(),
+        format!("[{}]", clean.lines().collect::<Vec<_>>().join(",\n")).into_bytes(),
+        clean
+            .replace("resourceSpans", "resource_spans")
+            .replace("traceId", "trace_id")
+            .into_bytes(),
+        clean
+            .replace("\"traceId\":\"a1\"", "\"traceId\":\"AAAAAAAAAAAAAAAAAAAAoQ==\"")
+            .into_bytes(),
+        zstd::encode_all(clean.as_bytes(), 1).unwrap(),
+    ];
+    for (number, variant) in variants.iter().enumerate() {
+        sandbox.write(&format!("{number}.dat"), variant);
+        assert_eq!(sandbox.rows(&[&format!("{number}.dat")], SPANS), expected, "variant {number}");
+    }
+}
+
+#[test]
+fn bad_lines_of_a_span_file_are_reported_and_the_rest_is_read() {
+    let sandbox = Sandbox::new();
+    let clean = fs::read_to_string(fixture("spans.otlp.jsonl")).unwrap();
+    sandbox.write("cut.jsonl", &clean[..clean.len() - 20]);
+    sandbox.write("bad.jsonl", clean.replacen("\"1700000000000000051\"", "\"noon\"", 2));
+    let count = |path| {
+        sandbox.succeed(&[path, "--format", "ndjson", "-c", "SELECT count(*) AS n FROM spans"])
+    };
+    let (cut, bad) = (count("cut.jsonl"), count("bad.jsonl"));
+    assert_eq!([cut.stdout, bad.stdout], ["{\"n\":10}\n", "{\"n\":9}\n"]);
+    assert_contains(&cut.stderr, "cut.jsonl: the document at line 5");
+    assert_contains(&bad.stderr, "bad.jsonl: skipped 2 parts of invalid JSON, the first at line 1");
+}
+
+#[test]
+fn a_thread_id_counts_only_where_the_kernel_bears_it_out() {
+    let sandbox = Sandbox::new();
+    sandbox.unpack(example());
+    fs::remove_dir_all(sandbox.path("mutex/lttng/ust")).unwrap();
+    // 179 is a real thread of the process, but not the one that ran these spans.
+    let spans = sandbox
+        .read("mutex/spans.otlp.jsonl")
+        .replace("\"175\"", "\"179\"")
+        .replace("\"176\"", "\"1\"");
+    sandbox.write("mutex/spans.otlp.jsonl", spans.replace("web-1", "pod"));
+    let tids = "SELECT tid, count(*) FROM spans GROUP BY 1 ORDER BY 1";
+    assert_eq!(sandbox.rows(&["mutex"], tids), [",1500"]);
+    assert_contains(&sandbox.succeed(&["mutex", "-c", "SELECT 1"]).stderr, "`--host ALIAS=HOST`");
+    assert_eq!(
+        sandbox.rows(&["mutex", "--host", "pod=web-1"], tids),
+        ["177,375", "178,375", ",750"]
+    );
+}
+
+#[test]
+fn symbols_must_be_of_the_build_that_was_traced() {
+    let sandbox = Sandbox::new();
+    sandbox.unpack(example());
+    fs::remove_dir_all(sandbox.path("mutex/lttng/kernel")).unwrap();
+    fs::rename(sandbox.path("mutex/bin"), sandbox.path("elsewhere")).unwrap();
+    fs::rename(sandbox.path("elsewhere/shop"), sandbox.path("elsewhere/renamed")).unwrap();
+    let mut other_build = fs::read(sandbox.path("elsewhere/renamed")).unwrap();
+    let note = other_build.windows(8).position(|bytes| bytes == b"\x03\0\0\0GNU\0").unwrap();
+    other_build[note + 8] ^= 1;
+    sandbox.write("mutex/bin/shop", other_build);
+
+    let first = "SELECT function FROM calls ORDER BY start_ts LIMIT 1";
+    assert_eq!(sandbox.rows(&["mutex"], first), ["shop+0x2a3b"]);
+    assert_contains(&sandbox.succeed(&["mutex", "-c", "SELECT 1"]).stderr, "`--symbols DIR`");
+    assert_eq!(sandbox.rows(&["mutex", "--symbols", "elsewhere"], first), ["aggregate_samples"]);
+}
+
+#[test]
+fn a_recording_given_twice_is_read_once_and_two_boots_are_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.unpack(example());
+    sandbox.succeed(&["import", "mutex", &example(), "--into", "store"]);
+    let counts = "SELECT event_count, span_count FROM recordings";
+    assert_eq!(sandbox.rows(&["store"], counts), sandbox.rows(&["mutex"], counts));
+
+    sandbox.trace("states");
+    sandbox.trace("losses");
+    sandbox.write(
+        "states/kernel/metadata",
+        sandbox.read("states/kernel/metadata").replace("\"boot\"", "\"reboot\""),
+    );
+    sandbox.fail(
+        &["import", "states", "losses", "--into", "store"],
+        1,
+        "two boots of the host box",
+    );
+}
+
+#[test]
+fn a_deep_chain_of_spans_is_walked_without_recursion() {
+    let sandbox = Sandbox::new();
+    let span = |n: u64| {
+        let times = format!(r#""startTimeUnixNano":{n},"endTimeUnixNano":{}"#, 100_000 - n);
+        format!(
+            r#"{{"traceId":"1","spanId":"{n:x}","parentSpanId":"{:x}","name":"s",{times}}}"#,
+            n - 1
+        )
+    };
+    let spans: Vec<_> = (1..=30_000).map(span).collect();
+    sandbox.write(
+        "deep.json",
+        format!(r#"{{"resourceSpans":[{{"scopeSpans":[{{"spans":[{}]}}]}}]}}"#, spans.join(",")),
+    );
+    assert_eq!(
+        sandbox.rows(&["deep.json"], "SELECT max(depth), sum(self_ns) FROM flame(requests)"),
+        ["29999,99998.0"]
+    );
+}
