@@ -65,7 +65,7 @@ fn values_in(mut text: &str) -> Vec<String> {
 async fn every_field_has_the_value_that_babeltrace2_prints() {
     let sandbox = Sandbox::new();
     let traces = [
-        ("lab/rpc", "rpc/frontend/lttng"),
+        ("lab/rpc", "rpc/frontend/lttng/kernel"),
         ("lab/sleep", "sleep/lttng"),
         ("public/ctf/flipping-endianness", "flipping-endianness"),
     ];
@@ -78,10 +78,7 @@ async fn every_field_has_the_value_that_babeltrace2_prints() {
         let printed =
             String::from_utf8(printed.expect("this test needs babeltrace2").stdout).unwrap();
         let event = |ts: String, name: &str, values: Vec<String>| {
-            format!(
-                "{ts} {name} {}",
-                values.iter().map(|value| normalise(value)).collect::<Vec<_>>().join("|")
-            )
+            (ts, name.to_owned(), values.iter().map(|value| normalise(value)).collect::<Vec<_>>())
         };
         let theirs = printed.lines().map(|line| {
             let (head, _) = line.split_once(": {").unwrap();
@@ -112,6 +109,15 @@ async fn every_field_has_the_value_that_babeltrace2_prints() {
         ours.sort();
         theirs.sort();
         assert!(theirs.len() > 10_000 && ours.len() == theirs.len());
-        ours.iter().zip(&theirs).for_each(|(ours, theirs)| assert_eq!(ours, theirs));
+        for ((ts, name, values), theirs) in ours.iter().zip(&theirs) {
+            assert_eq!((ts, name, values.len()), (&theirs.0, &theirs.1, theirs.2.len()));
+            // The order differs where an array of structures became several arrays. And for an
+            // empty string, babeltrace2 2.0 prints what the field held in an earlier event.
+            let mut unmatched = theirs.2.clone();
+            for value in values.iter().filter(|value| !value.is_empty()) {
+                let at = unmatched.iter().position(|printed| printed == value);
+                unmatched.remove(at.unwrap_or_else(|| panic!("{values:?} but {theirs:?}")));
+            }
+        }
     }
 }

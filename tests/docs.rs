@@ -11,12 +11,16 @@ use crate::support::{Sandbox, assert_contains, example, root};
 fn blocks(page: &str, language: &str) -> Vec<String> {
     let text = fs::read_to_string(root().join(page)).unwrap();
     let fenced = text.split("```").skip(1).step_by(2);
-    fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).map(str::to_owned).collect()
+    fenced
+        .filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'))
+        .map(str::to_owned)
+        .collect()
 }
 
 fn pages() -> Vec<String> {
     let docs = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().file_name());
-    let docs = docs.map(|name| format!("docs/{}", name.display())).filter(|page| page.ends_with(".md"));
+    let docs =
+        docs.map(|name| format!("docs/{}", name.display())).filter(|page| page.ends_with(".md"));
     docs.chain(["README.md".to_owned()]).collect()
 }
 
@@ -29,7 +33,8 @@ fn checkout() -> Sandbox {
 #[test]
 fn the_first_command_of_the_readme_prints_what_the_readme_shows() {
     let command = blocks("README.md", "sh").remove(0);
-    let arguments: Vec<_> = command.strip_prefix("cargo run --release -- ").unwrap().split_whitespace().collect();
+    let arguments: Vec<_> =
+        command.strip_prefix("cargo run --release -- ").unwrap().split_whitespace().collect();
     let printed = checkout().succeed(&arguments).stdout;
     assert_eq!(printed, blocks("README.md", "text")[0]);
     assert_contains(&printed, "│ acquire_catalog │ futex wait │ indexer       │ rebuild_index ");
@@ -53,7 +58,12 @@ fn every_tracefusion_command_succeeds() {
     assert!(!scripts.is_empty());
     let binaries = std::path::Path::new(env!("CARGO_BIN_EXE_tracefusion")).parent().unwrap();
     for script in scripts {
-        let output = sandbox.program("/bin/sh").env("PATH", binaries).args(["-ec", &script]).output().unwrap();
+        let output = sandbox
+            .program("/bin/sh")
+            .env("PATH", binaries)
+            .args(["-ec", &script])
+            .output()
+            .unwrap();
         assert!(output.status.success(), "{script}\n{}", String::from_utf8_lossy(&output.stderr));
     }
 }
@@ -72,7 +82,12 @@ fn the_reference_is_current() {
                 page.push_str("\n| Column | Type | Meaning |\n|---|---|---|\n");
             }
             for column in &topic.columns {
-                writeln!(page, "| `{}` | {} | {} |", column.name, column.sql_type, column.description).unwrap();
+                writeln!(
+                    page,
+                    "| `{}` | {} | {} |",
+                    column.name, column.sql_type, column.description
+                )
+                .unwrap();
             }
         }
     }

@@ -65,7 +65,11 @@ fn a_failed_copy_keeps_the_old_file() {
     let sandbox = Sandbox::new();
     sandbox.write("old.svg", "old");
     sandbox.fail(&["-c", "COPY spans TO 'old.svg'"], 1, "a flame graph needs the list `stack`");
-    sandbox.fail(&["-c", "COPY (SELECT * FROM flame_diff(spans, spans)) TO 'old.svg'"], 1, "is empty");
+    sandbox.fail(
+        &["-c", "COPY (SELECT * FROM flame_diff(spans, spans)) TO 'old.svg'"],
+        1,
+        "is empty",
+    );
     sandbox.fail(&["-c", "COPY spans TO 'spans.xls'"], 1, "name a file that ends in .csv");
     sandbox.fail(&["-c", "COPY spans TO 'old.svg/spans.csv'"], 1, "cannot write old.svg/spans.csv");
     assert_eq!(sandbox.read("old.svg"), "old");

@@ -151,3 +151,14 @@ fn a_deep_chain_of_spans_is_walked_without_recursion() {
         ["29999,99998.0"]
     );
 }
+
+#[test]
+fn traces_of_one_boot_share_the_kernels_clock_and_name() {
+    let sandbox = Sandbox::new();
+    sandbox.trace("losses");
+    let states = "SELECT host, start_ts, running_ns FROM span_states(spans)";
+    let expected = sandbox.rows(&["losses"], states);
+    let metadata = sandbox.read("losses/ust/metadata").replace("hostname = box", "hostname = pod");
+    sandbox.write("losses/ust/metadata", metadata.replace("\"boot\";", "\"boot\"; offset_s = 3;"));
+    assert_eq!(sandbox.rows(&["losses"], states), expected);
+}

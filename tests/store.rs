@@ -43,6 +43,7 @@ fn a_failed_import_leaves_the_store_as_it_was() {
     sandbox.write("folder/notes.txt", "not a trace");
     sandbox.write("broken/metadata", "/* CTF 1.8 */\ntrace { byte_order = sideways; };");
     sandbox.write("bad.json", "{\"resourceSpans\": 5}");
+    sandbox.write("pasted.json", "```json\n{\"resourceSpans\": []}");
     sandbox.write("logs.json", "{\"resourceLogs\": []}");
     sandbox.write("cut.tar.zst", &fs::read(crate::support::example()).unwrap()[..100_000]);
     sandbox.trace("paths");
@@ -53,6 +54,7 @@ fn a_failed_import_leaves_the_store_as_it_was() {
         ("folder", "folder holds no trace"),
         ("broken", "broken/metadata, line 2: `byte_order` must be"),
         ("bad.json", "bad.json, line 1, column 19: invalid type"),
+        ("pasted.json", "pasted.json has other text before its OTLP JSON"),
         ("logs.json", "logs.json holds no spans"),
         ("cut.tar.zst", "cannot unpack cut.tar.zst"),
         ("paths/kernel/channel_0", "has CTF data but not its `metadata` file"),
@@ -163,7 +165,7 @@ fn a_store_of_format_1_opens_whole() {
         "diagnostics",
     ];
     let rows = tables.map(|table| sandbox.rows(&["store-v1"], &format!("FROM {table}")).len());
-    assert_eq!(rows, [0; 10]);
+    assert_eq!(rows, [69, 21, 1, 1, 10, 6, 49, 2, 2, 7]);
     let blamed =
         "SELECT sum(duration_ns) FROM critical_path(requests) WHERE blamed_thread = 'holder'";
     assert_eq!(sandbox.rows(&["store-v1"], blamed), ["115"]);

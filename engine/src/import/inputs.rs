@@ -106,9 +106,13 @@ pub fn searched_path(path: &Path) -> PathBuf {
     }
 }
 
-fn kind_of(path: &Path) -> std::io::Result<Kind> {
+fn head_of(path: &Path) -> std::io::Result<Vec<u8>> {
     let mut head = Vec::new();
-    File::open(path)?.take(HEAD_BYTES).read_to_end(&mut head)?;
+    File::open(path)?.take(HEAD_BYTES).read_to_end(&mut head).map(|_| head)
+}
+
+fn kind_of(path: &Path) -> std::io::Result<Kind> {
+    let head = head_of(path)?;
     Ok(if path.ends_with("metadata") && tracefusion_ctf::is_metadata(&head) {
         Kind::CtfMetadata
     } else if head.starts_with(b"\x7fELF") {
@@ -123,9 +127,7 @@ fn kind_of(path: &Path) -> std::io::Result<Kind> {
 }
 
 fn is_ctf_stream(path: &Path) -> bool {
-    let mut magic = [0; 4];
-    File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
-        && tracefusion_ctf::is_stream(&magic)
+    head_of(path).is_ok_and(|head| tracefusion_ctf::is_stream(&head))
 }
 
 impl Inputs {
@@ -263,6 +265,8 @@ fn no_trace(path: &Path, files: &[PathBuf]) -> Error {
         format!(
             "{shown} has CTF data but not its `metadata` file; give the whole directory of the trace"
         )
+    } else if head_of(path).is_ok_and(|head| otlp::is_mentioned(&head)) {
+        format!("{shown} has other text before its OTLP JSON; remove all before the first `{{`")
     } else if path.is_dir() {
         format!("{shown} holds no trace and is not a store; {FORMATS}")
     } else if path.metadata().is_ok_and(|file| file.len() == 0) {

@@ -18,6 +18,11 @@ use document::Document;
 const BLOCK_BYTES: u64 = 1 << 20;
 
 pub fn recognises(head: &[u8]) -> bool {
+    matches!(text::decode(head).trim_ascii_start().first(), Some(b'{' | b'[')) && is_mentioned(head)
+}
+
+/// Whether the text has one of OTLP's keys anywhere.
+pub fn is_mentioned(head: &[u8]) -> bool {
     const KEYS: [&str; 6] = [
         "resourceSpans",
         "resource_spans",
@@ -28,7 +33,7 @@ pub fn recognises(head: &[u8]) -> bool {
     ];
     let text = text::decode(head);
     let has = |key: &&str| memchr::memmem::find(&text, format!("\"{key}\"").as_bytes()).is_some();
-    matches!(text.trim_ascii_start().first(), Some(b'{' | b'[')) && KEYS.iter().any(has)
+    KEYS.iter().any(has)
 }
 
 #[derive(Default)]
