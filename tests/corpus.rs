@@ -6,24 +6,21 @@ use crate::support::{Sandbox, query, shared};
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs ../shared"]
-async fn public_ctf_1_traces_have_the_expected_counts() {
+async fn public_ctf_traces_have_the_expected_counts() {
     let sandbox = Sandbox::new();
     let table = std::fs::read_to_string(shared("public/ctf/expected.tsv")).unwrap();
     let rows: Vec<Vec<_>> = table.lines().skip(1).map(|line| line.split('\t').collect()).collect();
-    let rows: Vec<_> = rows.iter().filter(|row| !row[0].to_lowercase().contains("ctf2")).collect();
-    assert!(rows.len() > 50);
+    assert!(rows.len() > 80);
     for row in rows {
         let archive = row[0].split('/').next().unwrap();
         if !sandbox.path(archive).exists() {
             sandbox.unpack(shared(&format!("public/ctf/{archive}.tar.zst")));
         }
-        let found = query(&sandbox.engine(&[row[0]]).await, "FROM recordings").await.remove(0);
-        assert_eq!(
-            [&found["event_count"], &found["lost_events"]].map(ToString::to_string),
-            row[1..3],
-            "{}",
-            row[0]
-        );
+        let sql = "SELECT *, (SELECT coalesce(sum(count), 0) FROM diagnostics WHERE code = 'lost_packets') AS lost_packets FROM recordings";
+        let found = query(&sandbox.engine(&[row[0]]).await, sql).await.remove(0);
+        let counts =
+            ["event_count", "lost_events", "lost_packets"].map(|column| found[column].to_string());
+        assert_eq!(counts, row[1..4], "{}", row[0]);
         for (column, expected) in [("start_ts", row[4]), ("end_ts", row[5])] {
             // babeltrace2 converts cycles in floating point, which can round the other way.
             let is_close = |expected: i64| (found[column].as_i64().unwrap() - expected).abs() <= 1;
@@ -77,47 +74,71 @@ async fn every_field_has_the_value_that_babeltrace2_prints() {
             .output();
         let printed =
             String::from_utf8(printed.expect("this test needs babeltrace2").stdout).unwrap();
-        let event = |ts: String, name: &str, values: Vec<String>| {
-            (ts, name.to_owned(), values.iter().map(|value| normalise(value)).collect::<Vec<_>>())
-        };
-        let theirs = printed.lines().map(|line| {
-            let (head, _) = line.split_once(": {").unwrap();
-            let ts = head[1..head.find(']').unwrap()].replace('.', "");
-            event(ts, head.rsplit(' ').next().unwrap(), values_in(line))
+        assert!(assert_same_events(&sandbox, path, &printed).await > 10_000);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs ../shared"]
+async fn ctf_2_gives_the_rows_of_its_ctf_1_namesake() {
+    let sandbox = Sandbox::new();
+    for archive in ["babeltrace-ctf1", "babeltrace-ctf2", "CTF2-vl-ints", "ctf2-text"] {
+        sandbox.unpack(shared(&format!("public/ctf/{archive}.tar.zst")));
+    }
+    for name in [
+        "2packets",
+        "array-align-elem",
+        "env-warning",
+        "lttng-tracefile-rotation",
+        "session-rotation",
+        "smalltrace",
+    ] {
+        let sql = "SELECT ts, cpu, tid, name, array_to_string(map_values(fields), '|') FROM events ORDER BY 1, 2, 3, 4, 5";
+        let [one, two] = [1, 2].map(|version| {
+            sandbox.rows(&[&format!("babeltrace-ctf{version}/succeed/{name}")], sql)
         });
-        let sql = "SELECT ts, name, cpu, map_values(fields) AS fields FROM events";
-        let ours = query(&sandbox.engine(&[path]).await, sql).await.into_iter().map(|row| {
-            let mut values = vec![row["cpu"].to_string()];
-            for field in
-                row["fields"].as_array().unwrap().iter().map(|field| field.as_str().unwrap())
-            {
-                let is_list = |items: &&str| {
-                    items.chars().all(|c| c.is_ascii_hexdigit() || "x, -".contains(c))
-                };
-                match field
-                    .strip_prefix('[')
-                    .and_then(|rest| rest.strip_suffix(']'))
-                    .filter(is_list)
-                {
-                    Some(items) => values.extend(items.split_terminator(", ").map(str::to_owned)),
-                    None => values.push(field.to_owned()),
-                }
-            }
-            event(row["ts"].to_string(), row["name"].as_str().unwrap(), values)
-        });
-        let (mut ours, mut theirs): (Vec<_>, Vec<_>) = (ours.collect(), theirs.collect());
-        ours.sort();
-        theirs.sort();
-        assert!(theirs.len() > 10_000 && ours.len() == theirs.len());
-        for ((ts, name, values), theirs) in ours.iter().zip(&theirs) {
-            assert_eq!((ts, name, values.len()), (&theirs.0, &theirs.1, theirs.2.len()));
-            // The order differs where an array of structures became several arrays. And for an
-            // empty string, babeltrace2 2.0 prints what the field held in an earlier event.
-            let mut unmatched = theirs.2.clone();
-            for value in values.iter().filter(|value| !value.is_empty()) {
-                let at = unmatched.iter().position(|printed| printed == value);
-                unmatched.remove(at.unwrap_or_else(|| panic!("{values:?} but {theirs:?}")));
+        assert!(!one.is_empty() && one == two, "{name}");
+    }
+    let varints = sandbox.rows(&["CTF2-vl-ints"], "SELECT unnest(map_values(fields)) FROM events");
+    assert_eq!(varints, values_in(&sandbox.read("ctf2-text/CTF2-vl-ints.txt")));
+}
+
+/// Returns how many events there are.
+async fn assert_same_events(sandbox: &Sandbox, path: &str, printed: &str) -> usize {
+    let event = |ts: String, name: &str, values: Vec<String>| {
+        (ts, name.to_owned(), values.iter().map(|value| normalise(value)).collect::<Vec<_>>())
+    };
+    let theirs = printed.lines().map(|line| {
+        let (head, _) = line.split_once(": {").unwrap();
+        let ts = head[1..head.find(']').unwrap()].replace('.', "");
+        event(ts, head.rsplit(' ').next().unwrap(), values_in(line))
+    });
+    let sql = "SELECT ts, name, cpu, map_values(fields) AS fields FROM events";
+    let ours = query(&sandbox.engine(&[path]).await, sql).await.into_iter().map(|row| {
+        let mut values = vec![row["cpu"].to_string()];
+        for field in row["fields"].as_array().unwrap().iter().map(|field| field.as_str().unwrap()) {
+            let is_list =
+                |items: &&str| items.chars().all(|c| c.is_ascii_hexdigit() || "x, -".contains(c));
+            match field.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).filter(is_list) {
+                Some(items) => values.extend(items.split_terminator(", ").map(str::to_owned)),
+                None => values.push(field.to_owned()),
             }
         }
+        event(row["ts"].to_string(), row["name"].as_str().unwrap(), values)
+    });
+    let (mut ours, mut theirs): (Vec<_>, Vec<_>) = (ours.collect(), theirs.collect());
+    ours.sort();
+    theirs.sort();
+    assert_eq!(ours.len(), theirs.len());
+    for ((ts, name, values), theirs) in ours.iter().zip(&theirs) {
+        assert_eq!((ts, name, values.len()), (&theirs.0, &theirs.1, theirs.2.len()));
+        // The order differs where an array of structures became several arrays. And for an
+        // empty string, babeltrace2 2.0 prints what the field held in an earlier event.
+        let mut unmatched = theirs.2.clone();
+        for value in values.iter().filter(|value| !value.is_empty()) {
+            let at = unmatched.iter().position(|printed| printed == value);
+            unmatched.remove(at.unwrap_or_else(|| panic!("{values:?} but {theirs:?}")));
+        }
     }
+    ours.len()
 }

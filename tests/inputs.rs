@@ -162,3 +162,82 @@ fn traces_of_one_boot_share_the_kernels_clock_and_name() {
     sandbox.write("losses/ust/metadata", metadata.replace("\"boot\";", "\"boot\"; offset_s = 3;"));
     assert_eq!(sandbox.rows(&["losses"], states), expected);
 }
+
+#[test]
+fn every_container_and_standard_input_give_the_same_rows() {
+    use std::io::Write;
+
+    let sandbox = Sandbox::new();
+    let plain = fs::read(fixture("spans.otlp.jsonl")).unwrap();
+    let expected = sandbox.rows(&[&fixture("spans.otlp.jsonl")], SPANS);
+    let gzip = |bytes: &[u8]| {
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        encoder.write_all(bytes).and_then(|()| encoder.finish()).unwrap()
+    };
+    let mut tar = tar::Builder::new(Vec::new());
+    tar.append_path_with_name(fixture("spans.otlp.jsonl"), "run/spans").unwrap();
+    let tar = tar.into_inner().unwrap();
+    let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    zip.start_file("run/spans.gz", zip::write::SimpleFileOptions::default()).unwrap();
+    zip.write_all(&gzip(&plain)).unwrap();
+    let framed = |record: Vec<u8>| [&(record.len() as u32).to_be_bytes()[..], &record].concat();
+    let records = plain
+        .split_inclusive(|&byte| byte == b'\n')
+        .map(|line| framed(zstd::encode_all(line, 1).unwrap()));
+    let packed = [
+        gzip(&plain),
+        gzip(&tar),
+        tar.clone(),
+        zip.finish().unwrap().into_inner(),
+        records.flatten().collect(),
+    ];
+    for (number, bytes) in packed.iter().enumerate() {
+        sandbox.write("input", bytes);
+        assert_eq!(sandbox.rows(&["input"], SPANS), expected, "container {number}");
+        let mut command = sandbox.command(&["-", "--format", "csv", "-c", SPANS]);
+        let output =
+            command.stdin(fs::File::open(sandbox.path("input")).unwrap()).output().unwrap();
+        assert_eq!(
+            String::from_utf8(output.stdout).unwrap().lines().skip(1).collect::<Vec<_>>(),
+            expected
+        );
+    }
+
+    sandbox.write("cut.gz", &packed[0][..packed[0].len() - 30]);
+    assert_eq!(sandbox.rows(&["cut.gz"], "SELECT count(*) FROM spans"), ["10"]);
+    assert_contains(
+        &sandbox.succeed(&["cut.gz", "-c", "SELECT 1"]).stderr,
+        "cut.gz: the compressed file is truncated",
+    );
+}
+
+#[test]
+fn otlp_protobuf_is_read_from_a_file_and_from_trace_events() {
+    let sandbox = Sandbox::new();
+    let field = |tag: u8, bytes: &[u8]| [&[tag << 3 | 2, bytes.len() as u8], bytes].concat();
+    let times =
+        [&[7 << 3 | 1][..], &100_u64.to_le_bytes(), &[8 << 3 | 1], &130_u64.to_le_bytes()].concat();
+    let span = [field(1, &[0xab; 16]), field(2, &[1; 8]), field(5, b"get"), vec![6 << 3, 2], times]
+        .concat();
+    let service = field(1, &[field(1, b"service.name"), field(2, &field(1, b"shop"))].concat());
+    let resource_spans = [field(1, &service), field(2, &field(2, &span))].concat();
+    sandbox.write("body", field(1, &resource_spans));
+    let event = "event { name = \"opentelemetry:resource_spans\"; fields := struct { u8 n; u8 resource_spans[n]; }; };";
+    let types = "typealias integer { size = 8; } := u8; trace { byte_order = le; }; env { hostname = box; };";
+    sandbox.write("trace/metadata", format!("{types} {event}"));
+    sandbox.write("trace/stream", [&[resource_spans.len() as u8], &resource_spans[..]].concat());
+
+    let sql =
+        "SELECT left(trace_id, 4), span_id, service, name, kind, duration_ns, host FROM spans";
+    assert_eq!(sandbox.rows(&["body"], sql), ["abab,0101010101010101,shop,get,server,30,"]);
+    assert_eq!(sandbox.rows(&["trace"], sql), ["abab,0101010101010101,shop,get,server,30,box"]);
+}
+
+#[test]
+fn a_jaeger_response_cut_short_gives_its_whole_traces() {
+    let sandbox = Sandbox::new();
+    let whole = fs::read_to_string(fixture("jaeger.json")).unwrap();
+    sandbox.write("cut.json", &whole[..whole.find("enqueue").unwrap()]);
+    assert_eq!(sandbox.rows(&["cut.json"], "SELECT name FROM spans"), ["get", "query"]);
+    assert_eq!(sandbox.rows(&["cut.json"], "SELECT code FROM diagnostics"), ["truncated_file"]);
+}

@@ -6,6 +6,7 @@
 
 mod cache;
 mod cli;
+mod clocks;
 mod corpus;
 mod docs;
 mod export;
@@ -13,6 +14,7 @@ mod inputs;
 mod lab;
 mod schedules;
 mod shell;
+mod span_corpus;
 mod sql;
 mod store;
 mod support;

@@ -18,6 +18,7 @@
 
 #![warn(missing_docs)]
 
+mod clock;
 mod diagnostics;
 mod engine;
 mod error;

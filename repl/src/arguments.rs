@@ -32,9 +32,9 @@ pub enum Command {
 
 #[derive(Debug, Args)]
 pub struct Query {
-    /// Stores, or trace files, directories and archives; NAME=PATH names a recording
+    /// Stores, or trace files, directories and archives, or - for standard input; NAME=PATH names a recording
     #[arg(value_name = "PATH")]
-    paths: Vec<PathBuf>,
+    pub paths: Vec<PathBuf>,
     /// Runs SQL and exits; after any -f
     #[arg(short, long = "command", value_name = "SQL", allow_hyphen_values = true)]
     pub commands: Vec<String>,
@@ -62,7 +62,7 @@ impl Query {
 
 #[derive(Debug, Args)]
 pub struct Import {
-    /// Trace files, directories and archives, all of one run
+    /// Trace files, directories and archives, all of one run; - is standard input
     #[arg(value_name = "INPUT", required = true)]
     pub inputs: Vec<PathBuf>,
     /// The store's directory, which is made if need be
@@ -98,11 +98,22 @@ pub struct Reading {
     /// Reads the host name ALIAS as HOST
     #[arg(long = "host", value_name = "ALIAS=HOST", value_parser = pair)]
     hosts: Vec<(String, String)>,
+    /// Adds DURATION, such as -1.5s, to the times of HOST, in place of aligning it
+    #[arg(long = "clock-offset", value_name = "HOST=DURATION", value_parser = clock_offset)]
+    clock_offsets: Vec<(String, i64)>,
+    /// Leaves each host's times as it recorded them
+    #[arg(long)]
+    no_align_clocks: bool,
 }
 
 impl Reading {
     pub fn options(&self) -> ReadOptions {
-        let options = self.symbols.iter().fold(ReadOptions::new(), ReadOptions::symbols);
+        let options = ReadOptions::new().align_clocks(!self.no_align_clocks);
+        let options = self.symbols.iter().fold(options, ReadOptions::symbols);
+        let options = self
+            .clock_offsets
+            .iter()
+            .fold(options, |options, (host, ns)| options.clock_offset(host, *ns));
         self.hosts.iter().fold(options, |options, (alias, host)| options.host_alias(alias, host))
     }
 }
@@ -111,4 +122,12 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
     let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
     pair.map(|(key, value)| (key.to_owned(), value.to_owned()))
         .ok_or("it needs a name, then `=`, then a value")
+}
+
+fn clock_offset(text: &str) -> Result<(String, i64), &'static str> {
+    let (host, offset) = pair(text)?;
+    let duration = humantime::parse_duration(offset.trim_start_matches(['+', '-'])).ok();
+    let magnitude = duration.and_then(|duration| i64::try_from(duration.as_nanos()).ok());
+    let magnitude = magnitude.ok_or("the offset needs a unit, as in 250us or -1.5s")?;
+    Ok((host, if offset.starts_with('-') { -magnitude } else { magnitude }))
 }

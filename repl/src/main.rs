@@ -7,6 +7,7 @@ mod printer;
 mod recipes;
 mod script;
 mod shell;
+mod stdin;
 mod table;
 mod terminal;
 
@@ -45,7 +46,8 @@ fn main() -> ExitCode {
     }
 }
 
-async fn import(import: Import) -> Result<()> {
+async fn import(mut import: Import) -> Result<()> {
+    let _spool = stdin::Spool::replace_dash(&mut import.inputs)?;
     let options = import.options();
     let recording = terminal::while_busy(
         "importing",
@@ -61,12 +63,21 @@ async fn import(import: Import) -> Result<()> {
     Ok(())
 }
 
-async fn query(query: Query) -> Result<()> {
+async fn query(mut query: Query) -> Result<()> {
     // A mistyped file name should not have to wait for an import.
     let files = query.files.iter().map(|name| recipes::read(name));
     let mut scripts =
         files.chain(query.commands.iter().cloned().map(Ok)).collect::<Result<Vec<_>>>()?;
     let options = query.reading.options();
+    if scripts.is_empty() && query.paths.iter().any(|path| stdin::is_dash(path)) {
+        return Err(Error::Message(
+            "standard input is the trace, so give the SQL with -c or -f".into(),
+        ));
+    }
+    let spool = stdin::Spool::replace_dash(&mut query.paths)?;
+    if let Some(spool) = &spool {
+        spool.convert(&mut query.paths, &options).await?;
+    }
     let engine = terminal::while_busy("opening", Engine::open(query.sources(), &options)).await?;
     report_warnings(engine.recordings());
 

@@ -10,9 +10,48 @@ pub enum ByteOrder {
     Big,
 }
 
-#[derive(Debug, Clone)]
+/// What a field of a header means to the decoder.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Role {
+    Magic,
+    StreamClass,
+    StreamInstance,
+    PacketSize,
+    ContentSize,
+    /// In a packet's context, the time at which it begins.
+    Timestamp,
+    PacketEnd,
+    Sequence,
+    Discarded,
+    EventClass,
+}
+
+/// CTF 1.8 gives meaning to names, where CTF 2 states it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Version {
+    #[default]
+    One,
+    Two,
+}
+
+/// The paths by which fields refer to the parts of a packet and of an event.
+pub mod scopes {
+    pub const PACKET_HEADER: &str = "trace.packet.header";
+    pub const PACKET_CONTEXT: &str = "stream.packet.context";
+    pub const EVENT_HEADER: &str = "stream.event.header";
+    pub const STREAM_CONTEXT: &str = "stream.event.context";
+    pub const EVENT_CONTEXT: &str = "event.context";
+    pub const PAYLOAD: &str = "event.fields";
+}
+
+pub const MAX_NESTING: usize = 64;
+
+#[derive(Debug, Clone, Default)]
 pub struct Integer {
     pub bits: u32,
+    /// LEB128, of at most `bits` bits.
+    pub is_variable: bool,
+    pub role: Option<Role>,
     pub align: u32,
     pub signed: bool,
     /// `None` is the trace's own order.
@@ -23,13 +62,20 @@ pub struct Integer {
 }
 
 pub type Labels = Arc<[(String, RangeInclusive<i128>)]>;
+pub type Ranges = Vec<RangeInclusive<i128>>;
 pub type Members = Vec<(String, Arc<FieldClass>)>;
 
 #[derive(Debug, Clone)]
 pub enum Length {
     Fixed(u64),
-    /// The path of the field that holds it.
+    /// The path of the field that holds it. Each leading dot is a step outwards.
     Field(String),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct WideEncoding {
+    pub unit_bytes: usize,
+    pub order: ByteOrder,
 }
 
 #[derive(Debug, Clone)]
@@ -38,8 +84,15 @@ pub enum Kind {
     Enum(Integer, Labels),
     Float(Integer),
     String,
+    /// Text in UTF-16 or UTF-32, ended by a zero or of a length in bytes.
+    WideString(Option<Length>, WideEncoding),
     Struct(Members),
-    Variant { tag: Option<String>, options: Members },
+    Variant {
+        tag: Option<String>,
+        options: Members,
+        /// What selects each option, unless the tag's labels name them.
+        ranges: Option<Vec<Ranges>>,
+    },
     Array(Length, Arc<FieldClass>),
 }
 
@@ -57,7 +110,7 @@ impl FieldClass {
         let deepest = |members: &Members| members.iter().map(|(_, m)| m.depth).max().unwrap_or(0);
         let (align, below) = match &kind {
             Kind::Integer(int) | Kind::Enum(int, _) | Kind::Float(int) => (int.align, 0),
-            Kind::String => (8, 0),
+            Kind::String | Kind::WideString(..) => (8, 0),
             Kind::Struct(members) => {
                 (members.iter().map(|(_, m)| m.align).max().unwrap_or(1), deepest(members))
             }
@@ -82,6 +135,13 @@ pub struct Clock {
 impl Clock {
     pub(crate) const GIGAHERTZ: u64 = 1_000_000_000;
 
+    /// Sets the time from the epoch to the clock's zero.
+    pub(crate) fn with_offset(self, seconds: i128, cycles: i128) -> Self {
+        let second = i128::from(Self::GIGAHERTZ);
+        let offset = seconds * second + cycles * second / i128::from(self.frequency);
+        Self { offset_ns: i64::try_from(offset).ok(), ..self }
+    }
+
     /// Nanoseconds since the clock's origin.
     #[inline]
     pub(crate) fn instant(&self, cycles: u64) -> i64 {
@@ -103,6 +163,7 @@ impl Default for Clock {
 #[derive(Debug, Default)]
 pub struct StreamClass {
     pub id: u64,
+    pub clock: Option<String>,
     pub packet_context: Option<Arc<FieldClass>>,
     pub event_header: Option<Arc<FieldClass>>,
     pub event_context: Option<Arc<FieldClass>>,
@@ -119,6 +180,7 @@ pub struct EventClass {
 
 #[derive(Debug, Default)]
 pub struct TraceClass {
+    pub version: Version,
     pub order: Option<ByteOrder>,
     pub uuid: Option<String>,
     pub packet_header: Option<Arc<FieldClass>>,

@@ -1,6 +1,6 @@
 //! Runs decode plans over the bytes of one packet.
 
-use crate::class::ByteOrder;
+use crate::class::{ByteOrder, WideEncoding};
 use crate::columns::Columns;
 use crate::error::Damage;
 use crate::plan::{Count, Number, Op, Variant};
@@ -109,6 +109,12 @@ impl Cursor {
                     }
                     self.position += count as u64 * 8;
                 }
+                Op::WideString { bytes, encoding, slot } => {
+                    let text = self.wide_string(*bytes, *encoding)?;
+                    if let Some(slot) = slot {
+                        columns.texts[*slot].push(text.as_bytes());
+                    }
+                }
                 Op::Array { count, element, slot } => {
                     self.array(*count, element, *slot, columns)?
                 }
@@ -138,6 +144,9 @@ impl Cursor {
     #[inline(always)]
     fn number(&mut self, number: &Number) -> Result<u64, Damage> {
         self.align(number.align);
+        if number.is_variable {
+            return self.leb128(number.signed);
+        }
         let start = self.position;
         self.position += u64::from(number.bits);
         if self.position > self.end {
@@ -153,6 +162,52 @@ impl Cursor {
             ByteOrder::Big => (u128::from_be_bytes(window) << skip >> 64) as u64,
         };
         Ok(if number.signed { (top as i64 >> spare) as u64 } else { top >> spare })
+    }
+
+    #[cold]
+    fn leb128(&mut self, signed: bool) -> Result<u64, Damage> {
+        const MAX_BYTES: usize = 10;
+        let rest = self.rest()?;
+        let len =
+            rest.iter().take(MAX_BYTES).position(|byte| byte & 0x80 == 0).ok_or(Damage::Overrun)?
+                + 1;
+        let value =
+            rest[..len].iter().rev().fold(0, |value, byte| value << 7 | i128::from(byte & 0x7f));
+        self.position += len as u64 * 8;
+        let spare = 128 - 7 * len;
+        Ok(if signed { value << spare >> spare } else { value } as u64)
+    }
+
+    #[cold]
+    fn wide_string(
+        &mut self,
+        bytes: Option<Count>,
+        encoding: WideEncoding,
+    ) -> Result<String, Damage> {
+        self.align(8);
+        let (rest, size) = (self.rest()?, encoding.unit_bytes);
+        let len = match bytes {
+            Some(count) => usize::try_from(self.count(count)).ok(),
+            None => rest
+                .chunks_exact(size)
+                .position(|unit| unit.iter().all(|&byte| byte == 0))
+                .map(|at| (at + 1) * size),
+        };
+        let text = len.and_then(|len| rest.get(..len)).ok_or(Damage::Overrun)?;
+        let push = |unit: u32, byte: &u8| unit << 8 | u32::from(*byte);
+        let units = text.chunks_exact(size).map(|unit| match encoding.order {
+            ByteOrder::Little => unit.iter().rev().fold(0, push),
+            ByteOrder::Big => unit.iter().fold(0, push),
+        });
+        let units = units.take_while(|&unit| unit != 0);
+        let decoded = match size {
+            2 => String::from_utf16_lossy(&units.map(|unit| unit as u16).collect::<Vec<_>>()),
+            _ => units
+                .map(|unit| char::from_u32(unit).unwrap_or(char::REPLACEMENT_CHARACTER))
+                .collect(),
+        };
+        self.position += text.len() as u64 * 8;
+        Ok(decoded)
     }
 
     /// A short timestamp gives the clock's low bits; if they went down, they wrapped once.

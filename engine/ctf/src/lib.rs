@@ -1,4 +1,4 @@
-//! A decoder for the Common Trace Format (CTF) 1.8, as LTTng writes it.
+//! A decoder for the Common Trace Format (CTF), versions 1.8 and 2.
 //!
 //! [`Trace::open`] compiles a trace's metadata into one decode plan per event type.
 //! [`StreamFile::index`] finds the packets of a data file, and a [`Stream`] decodes them, a
@@ -10,6 +10,8 @@ mod class;
 mod columns;
 mod cursor;
 mod error;
+mod json;
+mod metadata;
 mod packet;
 mod plan;
 mod stream;
@@ -18,7 +20,8 @@ mod tsdl;
 
 pub use class::Clock;
 pub use error::Error;
+pub use metadata::is_metadata;
 pub use packet::{Problem, StreamFile, is_stream};
 pub use plan::{EventField, EventType, Scope};
 pub use stream::{Chunk, EventColumns, Gap, GapCause, Stream};
-pub use trace::{Trace, is_metadata};
+pub use trace::Trace;

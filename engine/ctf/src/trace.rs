@@ -8,22 +8,10 @@ use std::sync::Arc;
 
 use crate::class::Clock;
 use crate::error::{Error, MetadataError};
+use crate::metadata;
 use crate::plan::{self, EventType, TracePlan};
-use crate::tsdl;
 
 const MAX_METADATA_BYTES: u64 = 64 << 20;
-
-/// Begins each record of CTF 2 metadata.
-const RECORD_SEPARATOR: u8 = 0x1e;
-
-/// Whether a file that starts with `head` is CTF metadata, of any version.
-pub fn is_metadata(head: &[u8]) -> bool {
-    let mentions = |word: &str| memchr::memmem::find(head, word.as_bytes()).is_some();
-    tsdl::packet_order(head).is_some()
-        || mentions("/* CTF")
-        || mentions("byte_order")
-        || (head.first() == Some(&RECORD_SEPARATOR) && mentions("preamble"))
-}
 
 /// The description of one trace: a directory with a `metadata` file and data streams.
 #[derive(Debug)]
@@ -47,15 +35,7 @@ impl Trace {
         if bytes.len() as u64 > MAX_METADATA_BYTES {
             return Err(MetadataError::new("the metadata is larger than the limit of 64 MiB"));
         }
-        let head = &bytes[..bytes.len().min(128)];
-        if head.contains(&RECORD_SEPARATOR)
-            && memchr::memmem::find(bytes, b"\"preamble\"").is_some()
-        {
-            return Err(MetadataError::new(
-                "this is CTF 2, and only CTF 1.8 is supported; record in that format",
-            ));
-        }
-        let class = tsdl::parse(bytes)?;
+        let class = metadata::parse(bytes)?;
         let plan = plan::compile(&class)?;
         Ok(Self { plan, uuid: class.uuid, environment: class.environment })
     }
@@ -68,6 +48,11 @@ impl Trace {
     /// The clock of the first stream class.
     pub fn clock(&self) -> Option<&Clock> {
         self.plan.streams.first().map(|stream| &stream.clock)
+    }
+
+    /// Whether any event says when it happened. Those that do not are at time 0.
+    pub fn has_timestamps(&self) -> bool {
+        self.plan.streams.iter().any(|stream| stream.has_timestamps)
     }
 
     /// Every event type that the metadata declares, whether or not it occurs.

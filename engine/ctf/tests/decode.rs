@@ -204,6 +204,37 @@ fn a_damaged_event_costs_the_rest_of_its_packet() {
 }
 
 #[test]
+fn ctf_2_has_varints_optionals_wide_text_and_paths_through_variants() {
+    let metadata = r#"
+        |{"type": "preamble", "version": 2}
+        |{"type": "field-class-alias", "name": "u8", "field-class":
+            {"type": "fixed-length-unsigned-integer", "length": 8, "byte-order": "little-endian"}}
+        |{"type": "field-class-alias", "name": "sized", "field-class":
+            {"type": "structure", "member-classes": [{"name": "n", "field-class": "u8"}]}}
+        |{"type": "data-stream-class"}
+        |{"type": "event-record-class", "name": "e", "payload-field-class": {"type": "structure", "member-classes": [
+            {"name": "_n", "field-class": "u8"},
+            {"name": "v", "field-class": {"type": "variant", "selector-field-location": {"path": ["_n"]}, "options": [
+                {"name": "a", "selector-field-ranges": [[0, 0]], "field-class": "sized"},
+                {"name": "b", "selector-field-ranges": [[1, 9]], "field-class": "sized"}]}},
+            {"name": "text", "field-class": {"type": "dynamic-length-string", "encoding": "utf-16be",
+                "length-field-location": {"origin": "event-record-payload", "path": ["v", "n"]}}},
+            {"name": "in", "field-class": {"type": "structure", "member-classes": [
+                {"name": "_n", "field-class": "u8"},
+                {"name": "maybe", "field-class": {"type": "optional", "selector-field-location": {"path": [null, "_n"]},
+                    "field-class": {"type": "variable-length-signed-integer"}}}]}}]}}"#;
+    let data = [0, 2, 0x20, 0xac, 7, 1, 4, 0, b'a', 0, 0, 0, 0xe4, 0x7e];
+    let expected = [
+        "0 e _n=0 v.a.n=2 v.b.n=null text=€ in._n=7 in.maybe=null",
+        "0 e _n=1 v.a.n=null v.b.n=4 text=a in._n=0 in.maybe=-156",
+    ];
+    assert_eq!(
+        decode(metadata.replace('|', "\x1e").as_bytes(), &data, 9).unwrap().events,
+        expected
+    );
+}
+
+#[test]
 fn bad_metadata_is_refused_with_its_place() {
     assert!(
         refusal("\nevent { name = e; fields := struct { u9 a; }; };")

@@ -1,80 +1,118 @@
-//! Unpacks tar and zstd files, so that readers see plain files.
+//! Unpacks gzip, zstd, tar and zip files, so that readers see plain files.
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read};
 use std::path::{Component, Path, PathBuf};
 
 /// Traces shrink about tenfold. What grows far more than this is made to fill a disk.
-const MAX_GROWTH: u64 = 2_000;
+const MAX_GROWTH: u64 = 500;
 const ALWAYS_ALLOWED_BYTES: u64 = 1 << 30;
 
-const TAR_BLOCK: usize = 512;
+const TAR_BLOCK: u64 = 512;
+const BUFFER_BYTES: usize = 1 << 17;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Container {
+    Gzip,
+    Zstd,
+    Tar,
+    Zip,
+}
+
+fn container(head: &[u8]) -> Option<Container> {
+    match head {
+        [0x1f, 0x8b, 8, ..] => Some(Container::Gzip),
+        // Parallel compressors start with a skippable frame.
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Container::Zstd),
+        [b'P', b'K', 3, 4, ..] => Some(Container::Zip),
+        _ => (head.get(257..262) == Some(b"ustar")).then_some(Container::Tar),
+    }
+}
 
 pub fn recognises(head: &[u8]) -> bool {
-    is_zstd(head) || is_tar(head)
+    container(head).is_some()
 }
 
-fn is_zstd(head: &[u8]) -> bool {
-    // Parallel compressors start with a skippable frame.
-    matches!(head, [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..])
+pub struct Unpacked {
+    /// The directory, or the one file that was compressed.
+    pub path: PathBuf,
+    /// Whether that file ends early, as one that is still being written does.
+    pub is_truncated: bool,
 }
 
-fn is_tar(head: &[u8]) -> bool {
-    head.get(257..262) == Some(b"ustar")
-}
-
-/// Unpacks into the empty directory `into`, and returns that, or the file if there is only a
-/// compressed file.
-pub fn unpack(archive: &Path, into: &Path) -> io::Result<PathBuf> {
+/// `into` is an empty directory.
+pub fn unpack(archive: &Path, into: &Path) -> io::Result<Unpacked> {
     let file = File::open(archive)?;
-    let mut allowance = file.metadata()?.len().saturating_mul(MAX_GROWTH).max(ALWAYS_ALLOWED_BYTES);
-    let (head, mut content) = peek(BufReader::with_capacity(1 << 17, file))?;
-    let head = if is_zstd(&head) {
-        let mut decoder = zstd::Decoder::new(content)?;
-        decoder.window_log_max(31)?;
-        let (head, unpacked) = peek(decoder)?;
-        content = unpacked;
-        head
-    } else {
-        head
+    let allowance = file.metadata()?.len().saturating_mul(MAX_GROWTH).max(ALWAYS_ALLOWED_BYTES);
+    let mut target = Target { directory: into, allowance };
+    let (outer, content) = peek(BufReader::with_capacity(BUFFER_BYTES, file))?;
+    let (inner, content) = match outer {
+        Some(Container::Gzip) => peek(flate2::read::MultiGzDecoder::new(content))?,
+        Some(Container::Zstd) => {
+            let mut decoder = zstd::Decoder::new(content)?;
+            decoder.window_log_max(31)?;
+            peek(decoder)?
+        }
+        _ => (outer, content),
     };
-    if !is_tar(&head) {
-        let target = into.join("content");
-        return copy(content, &target, &mut allowance).map(|()| target);
-    }
-    for entry in tar::Archive::new(content).entries()? {
-        let entry = entry?;
-        let path = entry.path()?.into_owned();
-        // Links could lead out of the directory, and so could `..`.
-        if entry.header().entry_type().is_file()
-            && !path.components().any(|part| part == Component::ParentDir)
-        {
-            let inside: PathBuf =
-                path.components().filter(|part| matches!(part, Component::Normal(_))).collect();
-            let (target, size) = (into.join(inside), entry.size());
-            fs::create_dir_all(target.parent().unwrap_or(into))?;
-            copy(entry, &target, &mut allowance)?;
-            if target.metadata()?.len() < size {
+    if outer == Some(Container::Zip) {
+        let mut zip = zip::ZipArchive::new(BufReader::new(File::open(archive)?))?;
+        for at in 0..zip.len() {
+            let entry = zip.by_index(at)?;
+            if let Some(path) = entry.enclosed_name().filter(|_| entry.is_file()) {
+                target.add(&path, entry)?;
+            }
+        }
+    } else if inner == Some(Container::Tar) {
+        for entry in tar::Archive::new(content).entries()? {
+            let entry = entry?;
+            let (path, size) = (entry.path()?.into_owned(), entry.size());
+            if entry.header().entry_type().is_file()
+                && target.add(&path, entry)?.is_some_and(|written| written < size)
+            {
                 return Err(io::Error::other(format!("it ends inside {}", path.display())));
             }
         }
+    } else {
+        let added = target.add(Path::new("content"), content);
+        let is_truncated =
+            added.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::UnexpectedEof);
+        return added
+            .or_else(|error| if is_truncated { Ok(None) } else { Err(error) })
+            .map(|_| Unpacked { path: into.join("content"), is_truncated });
     }
-    Ok(into.to_owned())
+    Ok(Unpacked { path: into.to_owned(), is_truncated: false })
 }
 
-fn peek<'a>(mut reader: impl Read + 'a) -> io::Result<(Vec<u8>, Box<dyn Read + 'a>)> {
+fn peek<'a>(mut reader: impl Read + 'a) -> io::Result<(Option<Container>, Box<dyn Read + 'a>)> {
     let mut head = Vec::new();
-    reader.by_ref().take(TAR_BLOCK as u64).read_to_end(&mut head)?;
-    Ok((head.clone(), Box::new(io::Cursor::new(head).chain(reader))))
+    reader.by_ref().take(TAR_BLOCK).read_to_end(&mut head)?;
+    Ok((container(&head), Box::new(io::Cursor::new(head).chain(reader))))
 }
 
-fn copy(from: impl Read, to: &Path, allowance: &mut u64) -> io::Result<()> {
-    let mut from = BufReader::with_capacity(1 << 17, from.take(*allowance));
-    *allowance -= io::copy(&mut from, &mut File::create(to)?)?;
-    match *allowance {
-        0 => {
-            Err(io::Error::other(format!("it grows past the limit of {MAX_GROWTH} times its size")))
+struct Target<'a> {
+    directory: &'a Path,
+    allowance: u64,
+}
+
+impl Target<'_> {
+    /// Returns the size written. Only regular files are made, and none whose path leads outside.
+    fn add(&mut self, path: &Path, content: impl Read) -> io::Result<Option<u64>> {
+        if path.components().any(|part| part == Component::ParentDir) {
+            return Ok(None);
         }
-        _ => Ok(()),
+        let inside: PathBuf =
+            path.components().filter(|part| matches!(part, Component::Normal(_))).collect();
+        let path = self.directory.join(inside);
+        fs::create_dir_all(path.parent().unwrap_or(self.directory))?;
+        let mut content = BufReader::with_capacity(BUFFER_BYTES, content.take(self.allowance));
+        let written = io::copy(&mut content, &mut File::create(path)?)?;
+        self.allowance -= written;
+        match self.allowance {
+            0 => Err(io::Error::other(format!(
+                "it grows past the limit of {MAX_GROWTH} times its size"
+            ))),
+            _ => Ok(Some(written)),
+        }
     }
 }

@@ -11,12 +11,12 @@ use walkdir::WalkDir;
 use super::archive;
 use crate::diagnostics::{Code, Diagnostics};
 use crate::error::{Error, Result};
-use crate::readers::otlp;
+use crate::readers::spans::SpanFormat;
 use crate::store::Store;
 
 const HEAD_BYTES: u64 = 64 << 10;
 const MAX_ARCHIVE_NESTING: usize = 3;
-const FORMATS: &str = "tracefusion reads CTF 1.8 traces (as LTTng writes) and OTLP JSON, plain or in tar and zstd archives";
+const FORMATS: &str = "tracefusion reads CTF (as LTTng writes it), OTLP, Jaeger JSON, Zipkin v2 and Chrome trace events, plain or in gzip, zstd, tar or zip";
 
 #[derive(Debug, Clone)]
 pub struct InputFile {
@@ -48,7 +48,7 @@ impl Labels {
 #[derive(Default)]
 pub struct Inputs {
     pub ctf: Vec<CtfDirectory>,
-    pub otlp: Vec<InputFile>,
+    pub span_files: Vec<(SpanFormat, InputFile)>,
     pub binaries: Vec<PathBuf>,
     pub labels: Labels,
     seen: BTreeSet<PathBuf>,
@@ -57,7 +57,7 @@ pub struct Inputs {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Kind {
     CtfMetadata,
-    Otlp,
+    Spans(SpanFormat),
     Elf,
     Archive,
     Other,
@@ -119,8 +119,8 @@ fn kind_of(path: &Path) -> std::io::Result<Kind> {
         Kind::Elf
     } else if archive::recognises(&head) {
         Kind::Archive
-    } else if otlp::recognises(&head) {
-        Kind::Otlp
+    } else if let Some(format) = SpanFormat::recognise(&head) {
+        Kind::Spans(format)
     } else {
         Kind::Other
     })
@@ -164,11 +164,11 @@ impl Inputs {
     }
 
     fn counts(&self) -> [usize; 3] {
-        [self.ctf.len(), self.otlp.len(), self.binaries.len()]
+        [self.ctf.len(), self.span_files.len(), self.binaries.len()]
     }
 
     fn has_traces(&self) -> bool {
-        !self.ctf.is_empty() || !self.otlp.is_empty()
+        !self.ctf.is_empty() || !self.span_files.is_empty()
     }
 
     fn is_new(&self, file: &Path) -> bool {
@@ -177,7 +177,7 @@ impl Inputs {
 
     pub fn sources(&self) -> Vec<String> {
         let traces = self.ctf.iter().map(|trace| trace.label.clone());
-        traces.chain(self.otlp.iter().map(|file| file.label.clone())).collect()
+        traces.chain(self.span_files.iter().map(|(_, file)| file.label.clone())).collect()
     }
 
     fn add(
@@ -203,7 +203,7 @@ impl Inputs {
                         CtfDirectory { label, metadata: path, files: Vec::new() },
                     );
                 }
-                Kind::Otlp => self.otlp.push(InputFile { path, label }),
+                Kind::Spans(format) => self.span_files.push((format, InputFile { path, label })),
                 Kind::Elf => self.binaries.push(path),
                 Kind::Archive => self.add_archive(&path, label, nesting, diagnostics)?,
                 Kind::Other => others.push(InputFile { path, label }),
@@ -254,8 +254,10 @@ impl Inputs {
         };
         let directory = TempDir::with_prefix("tracefusion-").map_err(failed)?;
         let unpacked = archive::unpack(path, directory.path()).map_err(failed)?;
-        self.labels.0.push((directory, unpacked.to_string_lossy().into_owned(), label));
-        self.add(files_under(&unpacked)?, nesting + 1, diagnostics)
+        let message = "the compressed file is truncated; what it holds up to there was read";
+        diagnostics.add(Code::TruncatedFile, &label, unpacked.is_truncated.into(), message);
+        self.labels.0.push((directory, unpacked.path.to_string_lossy().into_owned(), label));
+        self.add(files_under(&unpacked.path)?, nesting + 1, diagnostics)
     }
 }
 
@@ -265,8 +267,9 @@ fn no_trace(path: &Path, files: &[PathBuf]) -> Error {
         format!(
             "{shown} has CTF data but not its `metadata` file; give the whole directory of the trace"
         )
-    } else if head_of(path).is_ok_and(|head| otlp::is_mentioned(&head)) {
-        format!("{shown} has other text before its OTLP JSON; remove all before the first `{{`")
+    } else if let Some(format) = head_of(path).ok().and_then(|head| SpanFormat::by_json_keys(&head))
+    {
+        format!("{shown} has other text before its {}; remove that text", format.name())
     } else if path.is_dir() {
         format!("{shown} holds no trace and is not a store; {FORMATS}")
     } else if path.metadata().is_ok_and(|file| file.len() == 0) {

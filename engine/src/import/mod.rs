@@ -82,8 +82,10 @@ pub(crate) async fn import_as(
 
 /// A path's last part, without the extensions of archives and span files.
 pub(crate) fn default_name(path: &Path) -> String {
-    const EXTENSIONS: [&str; 8] =
-        [".zst", ".zstd", ".tzst", ".tar", ".jsonl", ".ndjson", ".json", ".otlp"];
+    const EXTENSIONS: [&str; 12] = [
+        ".gz", ".tgz", ".zip", ".zst", ".zstd", ".tzst", ".tar", ".jsonl", ".ndjson", ".json",
+        ".pb", ".otlp",
+    ];
     let named = if path.file_name().is_some() {
         path.to_owned()
     } else {

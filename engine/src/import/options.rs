@@ -8,6 +8,8 @@ use std::path::PathBuf;
 pub struct ReadOptions {
     pub(crate) symbols: Vec<PathBuf>,
     pub(crate) host_aliases: BTreeMap<String, String>,
+    pub(crate) clock_offsets: BTreeMap<String, i64>,
+    pub(crate) keeps_clocks: bool,
     pub(crate) cache: Option<PathBuf>,
 }
 
@@ -26,6 +28,18 @@ impl ReadOptions {
     /// Reads the host name `alias` as `host`.
     pub fn host_alias(mut self, alias: impl Into<String>, host: impl Into<String>) -> Self {
         self.host_aliases.insert(alias.into(), host.into());
+        self
+    }
+
+    /// Adds `offset_ns` to the timestamps of `host`, in place of aligning it.
+    pub fn clock_offset(mut self, host: impl Into<String>, offset_ns: i64) -> Self {
+        self.clock_offsets.insert(host.into(), offset_ns);
+        self
+    }
+
+    /// Whether to bring hosts onto one clock by their packets and spans, which is the default.
+    pub fn align_clocks(mut self, align: bool) -> Self {
+        self.keeps_clocks = !align;
         self
     }
 

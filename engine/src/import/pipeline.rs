@@ -1,6 +1,7 @@
 //! The steps of an import, which block the calling thread and use the thread pool.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -9,15 +10,18 @@ use tracefusion_udfs::schema::Table;
 use uuid::Uuid;
 
 use super::inputs::{Inputs, Labels};
-use super::options::ImportOptions;
+use super::options::{ImportOptions, ReadOptions};
+use crate::clock::{self, Clocks};
 use crate::diagnostics::{Code, Diagnostics};
 use crate::error::{Error, Result};
 use crate::names::Names;
-use crate::readers::{ctf, otlp};
-use crate::spans;
-use crate::store::arrays::{int64s, texts};
+use crate::readers::ctf::{self, Host};
+use crate::spans::{self, SpanRecord};
 use crate::store::{FORMAT_VERSION, Manifest, RecordingWriter};
 use crate::symbols::Binaries;
+
+/// Ten years. A time before that counts from some boot, and not from 1970.
+const LONGEST_UPTIME_NS: i64 = 315_360_000_000_000_000;
 
 /// What the steps share.
 pub struct Import {
@@ -28,13 +32,6 @@ pub struct Import {
     pub labels: Labels,
     pub recording_labels: Vec<(String, String)>,
     pub has_span_files: bool,
-    host_aliases: BTreeMap<Arc<str>, Arc<str>>,
-}
-
-impl Import {
-    pub fn host_name(&self, given: Arc<str>) -> Arc<str> {
-        self.host_aliases.get(&given).cloned().unwrap_or(given)
-    }
 }
 
 pub fn run(
@@ -48,25 +45,21 @@ pub fn run(
     let inputs = Inputs::find(paths, &options.read.symbols, &diagnostics)?;
     let given_aliases = &options.read.host_aliases;
     let host_name = |name: &str| given_aliases.get(name).map_or(name, String::as_str).into();
-    let hosts = ctf::open(&inputs.ctf, host_name, &inputs.labels, &diagnostics)?;
-    let exported: Vec<_> =
-        inputs.otlp.par_iter().map(|file| otlp::read(file, &diagnostics)).collect();
-    let exported: Vec<_> =
-        exported.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
-
+    let mut hosts = ctf::open(&inputs.ctf, host_name, &inputs.labels, &diagnostics)?;
+    let mut exported = read_spans(&inputs, &hosts, &options.read, &diagnostics)?;
+    let sources = inputs.sources();
     if hosts.is_empty() && exported.is_empty() {
-        let files = inputs.sources().join(", ");
+        let files = sources.join(", ");
         return Err(Error::Input(format!(
             "{files} holds no spans; export traces, not only logs or metrics"
         )));
     }
+    let (clocks, mut host_names) = align(&mut hosts, &mut exported, &options.read)?;
+    host_names.sort();
+    let is_timed = !exported.is_empty() || hosts.iter().any(Host::has_timestamps);
+    let has_wall_clock = exported.iter().any(|span| span.start > Some(LONGEST_UPTIME_NS))
+        || hosts.iter().any(|host| host.has_wall_clock);
 
-    let containers = hosts.iter().flat_map(|host| {
-        host.aliases.iter().map(|alias| (Arc::clone(alias), Arc::clone(&host.name)))
-    });
-    let given =
-        given_aliases.iter().map(|(alias, host)| (alias.as_str().into(), host.as_str().into()));
-    let sources = inputs.sources();
     let import = Import {
         writer: writer.clone(),
         diagnostics,
@@ -75,18 +68,11 @@ pub fn run(
         labels: inputs.labels,
         recording_labels: options.labels.clone().into_iter().collect(),
         has_span_files: !exported.is_empty(),
-        host_aliases: containers.chain(given).collect(),
     };
-    let has_wall_clock = import.has_span_files || hosts.iter().any(|host| host.has_wall_clock);
-    let reference =
-        hosts.iter().find(|host| host.has_kernel_trace()).map(|host| Arc::clone(&host.name));
-    let mut host_names: BTreeSet<_> = hosts.iter().map(|host| Arc::clone(&host.name)).collect();
-
     let evidence =
         hosts.into_iter().map(|host| ctf::read_host(host, &import)).collect::<Result<_>>()?;
     let spans = spans::write(exported, evidence, &import)?;
-    host_names.extend(spans.hosts);
-    write_hosts(&host_names, reference, &import)?;
+    clocks.write(&import, !options.read.keeps_clocks)?;
     let columns = import.diagnostics.columns();
     writer.table(Table::Diagnostics, None).write(move || Ok(columns))?;
 
@@ -103,8 +89,8 @@ pub fn run(
         name,
         id,
         labels: options.labels.clone(),
-        start_ts: instants().min(),
-        end_ts: instants().max(),
+        start_ts: instants().min().filter(|_| is_timed),
+        end_ts: instants().max().filter(|_| is_timed),
         has_wall_clock,
         hosts: host_names.iter().map(|host| host.to_string()).collect(),
         sources,
@@ -116,22 +102,65 @@ pub fn run(
     })
 }
 
-/// Each host's times are kept as its own clock gave them.
-fn write_hosts(
-    hosts: &BTreeSet<Arc<str>>,
-    reference: Option<Arc<str>>,
-    import: &Import,
-) -> Result<()> {
-    let reference = reference.as_ref().or(hosts.first());
-    let rows: Vec<_> = hosts.iter().map(|host| (host, Some(host) == reference)).collect();
-    let others = rows.len().saturating_sub(1) as u64;
-    let message = "the hosts' clocks are taken as recorded, so paths that cross hosts are only as right as those clocks agree";
-    import.diagnostics.add(Code::UnalignedClocks, "hosts", others, message);
-    let columns = vec![
-        texts(&rows, |(host, _)| Some(host)),
-        int64s(&rows, |_| Some(0)),
-        int64s(&rows, |(_, is_reference)| is_reference.then_some(0)),
-        texts(&rows, |(_, is_reference)| Some(if *is_reference { "reference" } else { "none" })),
-    ];
-    import.writer.table(Table::Hosts, None).write(move || Ok(columns))
+/// The spans that programs exported, with their hosts named as in the kernel traces.
+fn read_spans(
+    inputs: &Inputs,
+    hosts: &[Host],
+    options: &ReadOptions,
+    diagnostics: &Diagnostics,
+) -> Result<Vec<SpanRecord>> {
+    let files: Vec<_> =
+        inputs.span_files.par_iter().map(|(format, file)| format.read(file, diagnostics)).collect();
+    let mut spans: Vec<_> =
+        files.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+    let containers = hosts
+        .iter()
+        .flat_map(|host| host.aliases.iter().map(|alias| (&**alias, Arc::clone(&host.name))));
+    let given =
+        options.host_aliases.iter().map(|(alias, host)| (alias.as_str(), host.as_str().into()));
+    let aliases: BTreeMap<&str, Arc<str>> = containers.chain(given).collect();
+    for span in &mut spans {
+        span.host = span.host.take().map(|host| aliases.get(&*host).cloned().unwrap_or(host));
+    }
+    spans.extend(hosts.iter().flat_map(|host| host.exported_spans(diagnostics)));
+    Ok(spans)
+}
+
+/// Corrects the hosts' and the spans' clocks, and returns the names of all hosts too.
+fn align(
+    hosts: &mut [Host],
+    spans: &mut [SpanRecord],
+    options: &ReadOptions,
+) -> Result<(Clocks, Vec<Arc<str>>)> {
+    // Times stay as they were where most requests begin, or else where a kernel was traced.
+    let mut preference: BTreeMap<&Arc<str>, (usize, bool)> = BTreeMap::new();
+    preference.extend(hosts.iter().map(|host| (&host.name, (0, host.has_kernel_trace()))));
+    for (span, host) in spans.iter().filter_map(|span| Some((span, span.host.as_ref()?))) {
+        preference.entry(host).or_default().0 += usize::from(span.parent_id.is_none());
+    }
+    let mut names: Vec<_> = preference.keys().map(|&name| Arc::clone(name)).collect();
+    names.sort_by_key(|name| Reverse(preference[name]));
+    if let Some(unknown) =
+        options.clock_offsets.keys().find(|given| names.iter().all(|name| **name != ***given))
+    {
+        return Err(Error::Input(format!(
+            "`--clock-offset` names the host '{unknown}', but the hosts are: {}",
+            names.join(", ")
+        )));
+    }
+
+    let mut messages = Vec::new();
+    if !options.keeps_clocks && names.len() > 1 {
+        messages = clock::from_spans(spans);
+        if hosts.len() > 1 {
+            messages
+                .extend(clock::from_packets(hosts.iter().flat_map(Host::tcp_packets).collect()));
+        }
+    }
+    let clocks = Clocks::align(&names, &options.clock_offsets, &messages);
+    hosts.iter_mut().for_each(|host| host.correct(clocks.correction(&host.name)));
+    for span in spans {
+        span.correct(span.host.as_deref().map(|host| clocks.correction(host)).unwrap_or_default());
+    }
+    Ok((clocks, names))
 }

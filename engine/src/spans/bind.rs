@@ -12,7 +12,6 @@ use tracefusion_udfs::{Period, Periods};
 
 use super::record::SpanRecord;
 use crate::diagnostics::{Code, Diagnostics, counted};
-use crate::import::Import;
 use crate::model::kernel::Lifetimes;
 
 /// How far a span's clock may be from the kernel's.
@@ -87,10 +86,9 @@ impl<'a> Witness<'a> {
     }
 }
 
-pub fn bind_threads(spans: &mut [SpanRecord], hosts: &[HostEvidence], import: &Import) {
+pub fn bind_threads(spans: &mut [SpanRecord], hosts: &[HostEvidence]) {
     let mut claims: BTreeMap<_, Vec<&mut SpanRecord>> = BTreeMap::new();
     for span in spans {
-        span.host = span.host.take().map(|host| import.host_name(host));
         if let Some(tid) = span.attributes.tid("thread.id") {
             claims.entry((tid, span.pid, span.host.clone())).or_default().push(span);
         }

@@ -8,21 +8,17 @@ mod record;
 mod tables;
 mod tree;
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
-
 use tracefusion_udfs::Period;
 
 use crate::error::Result;
 use crate::import::Import;
 pub use bind::{HostEvidence, Presence};
 pub use marks::Marks;
-pub use record::{Attributes, IdKind, Resource, SpanEvent, SpanLink, SpanRecord};
+pub use record::{Attributes, IdKind, Resource, SpanEvent, SpanLink, SpanRecord, stable_hash};
 
 pub struct Summary {
     pub count: u64,
     pub period: Option<Period>,
-    pub hosts: BTreeSet<Arc<str>>,
 }
 
 /// `exported` are the spans of span files; those of trace events come with their `hosts`.
@@ -33,7 +29,7 @@ pub fn write(
 ) -> Result<Summary> {
     let has_kernel_trace = hosts.iter().any(|host| host.traced.is_some());
     exported.iter_mut().for_each(SpanRecord::derive_missing_ids);
-    bind::bind_threads(&mut exported, &hosts, import);
+    bind::bind_threads(&mut exported, &hosts);
     // Reports from trace events go first, so that their times, on the kernel's clock, prevail.
     let mut reports: Vec<_> =
         hosts.iter_mut().flat_map(|host| std::mem::take(&mut host.spans)).collect();
@@ -44,7 +40,6 @@ pub fn write(
     let summary = Summary {
         count: spans.len() as u64,
         period: spans.iter().map(SpanRecord::period).reduce(Period::hull),
-        hosts: spans.iter().filter_map(|span| span.host.clone()).collect(),
     };
     let arranged = tree::arrange(&spans, &import.diagnostics);
     tables::write(spans, arranged, import)?;

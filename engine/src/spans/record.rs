@@ -7,6 +7,8 @@ use tracefusion_udfs::Period;
 use tracefusion_udfs::schema::{SpanKind, Tid};
 use twox_hash::XxHash64;
 
+use crate::clock::Correction;
+
 /// Keys are unique; of a repeated key, the last value is kept.
 #[derive(Debug, Clone, Default)]
 pub struct Attributes(Vec<(Box<str>, Box<str>)>);
@@ -24,6 +26,10 @@ impl Attributes {
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (&**key, &**value))
+    }
+
+    pub fn remove(&mut self, key: &str) -> Option<Box<str>> {
+        self.0.iter().position(|(name, _)| **name == *key).map(|at| self.0.remove(at).1)
     }
 
     /// Adds the keys that only `other` has.
@@ -55,7 +61,9 @@ impl Resource {
     pub fn new(attributes: Attributes) -> Self {
         Self {
             service: attributes.get(&["service.name"]).map(Arc::from),
-            host: attributes.get(&["k8s.node.name", "host.name"]).map(Arc::from),
+            host: attributes
+                .get(&["k8s.node.name", "host.name", "hostname", "host.ip", "ip"])
+                .map(Arc::from),
             pid: attributes.tid("process.pid"),
             attributes,
         }
@@ -160,6 +168,12 @@ impl SpanRecord {
     pub fn period(&self) -> Period {
         let start = self.start.unwrap_or(0);
         Period::new(start, self.end.or(self.open_until).unwrap_or(start).max(start))
+    }
+
+    pub fn correct(&mut self, correction: Correction) {
+        let events = self.events.iter_mut().map(|event| &mut event.ts);
+        let bounds = [&mut self.start, &mut self.end, &mut self.open_until].into_iter().flatten();
+        bounds.chain(events).for_each(|ts| *ts = correction.apply(*ts));
     }
 
     pub fn service(&self) -> &str {

@@ -241,8 +241,9 @@ const HOSTS: &[Column] = &[
     Column::required(
         "clock_method",
         Text,
-        "`reference` for the common clock, `none` if unaligned.",
+        "`reference`, or what aligned it: `packets`, `spans`, `given` or `none`.",
     ),
+    Column::optional("clock_drift_ppm", Float, "How fast the offset grows, in parts per million."),
 ];
 
 const LOGS: &[Column] = &[

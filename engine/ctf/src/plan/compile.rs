@@ -3,15 +3,19 @@
 use std::sync::Arc;
 
 use arrow_schema::DataType;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
+use super::names::{Place, member_places, role_by_name, spellings};
 use super::{
     Arm, Count, EventField, EventType, Leaf, Number, Op, PacketFields, Register, Scope, Slots,
     StreamPlan, TracePlan, Variant,
 };
+use crate::class::scopes::{
+    EVENT_CONTEXT, EVENT_HEADER, PACKET_CONTEXT, PACKET_HEADER, PAYLOAD, STREAM_CONTEXT,
+};
 use crate::class::{
-    ByteOrder, EventClass, FieldClass, Integer, Kind, Labels, Length, Members, StreamClass,
-    TraceClass,
+    ByteOrder, EventClass, FieldClass, Integer, Kind, Labels, Length, Members, Ranges, Role,
+    StreamClass, TraceClass, Version,
 };
 use crate::error::MetadataError;
 
@@ -19,13 +23,6 @@ type Compiled<T> = Result<T, MetadataError>;
 
 /// Aliases let a short text describe exponentially many fields.
 const MAX_FIELDS: usize = 1_000_000;
-
-const PACKET_HEADER: &str = "trace.packet.header";
-const PACKET_CONTEXT: &str = "stream.packet.context";
-const EVENT_HEADER: &str = "stream.event.header";
-const STREAM_CONTEXT: &str = "stream.event.context";
-const EVENT_CONTEXT: &str = "event.context";
-const PAYLOAD: &str = "event.fields";
 
 pub fn compile(trace: &TraceClass) -> Compiled<TracePlan> {
     let order = trace.order.ok_or_else(|| {
@@ -35,9 +32,9 @@ pub fn compile(trace: &TraceClass) -> Compiled<TracePlan> {
     let packet_header = compiler.scope(PACKET_HEADER, &trace.packet_header, None)?;
     let mut plan = TracePlan {
         packet_header,
-        magic: compiler.register(PACKET_HEADER, "magic"),
-        stream_id: compiler.register(PACKET_HEADER, "stream_id"),
-        stream_instance: compiler.register(PACKET_HEADER, "stream_instance_id"),
+        magic: compiler.register(Role::Magic),
+        stream_id: compiler.register(Role::StreamClass),
+        stream_instance: compiler.register(Role::StreamInstance),
         streams: Vec::new(),
         event_types: Vec::new(),
         registers: 0,
@@ -65,20 +62,17 @@ struct Referent {
     labels: Option<Labels>,
 }
 
-/// Where a field is: its path as written, and the name of its column.
-struct Place {
-    path: String,
-    column: String,
-}
-
 struct Compiler<'a> {
     trace: &'a TraceClass,
     order: ByteOrder,
     /// By path, for the trace, the current stream and the current event.
     referents: Vec<FxHashMap<String, Referent>>,
+    /// The fields with a role in the latest packet header or context.
+    roles: FxHashMap<Role, Referent>,
     registers: usize,
     fields_seen: usize,
     clock_name: Option<String>,
+    has_timestamps: bool,
     root: &'static str,
     /// `None` in headers.
     column_scope: Option<Scope>,
@@ -95,9 +89,11 @@ impl<'a> Compiler<'a> {
             trace,
             order,
             referents: vec![FxHashMap::default()],
+            roles: FxHashMap::default(),
             registers: 0,
             fields_seen: 0,
             clock_name: None,
+            has_timestamps: false,
             root: PACKET_HEADER,
             column_scope: None,
             fields: Vec::new(),
@@ -120,27 +116,29 @@ impl<'a> Compiler<'a> {
         events: &[&EventClass],
         plan: &mut TracePlan,
     ) -> Compiled<()> {
-        self.clock_name = None;
+        (self.clock_name, self.has_timestamps) = (class.clock.clone(), false);
+        self.roles.clear();
         let packet_context = self.scope(PACKET_CONTEXT, &class.packet_context, None)?;
         let event_header = self.scope(EVENT_HEADER, &class.event_header, None)?;
-        let field = |name| self.register(PACKET_CONTEXT, name);
-        let discarded = self.referent(&format!("{PACKET_CONTEXT}.events_discarded"));
+        let discarded = self.roles.get(&Role::Discarded);
+        let cpu = self.referent(&format!("{PACKET_CONTEXT}.cpu_id"));
         let clocks = &self.trace.clocks;
         let clock = clocks.iter().find(|clock| Some(&clock.name) == self.clock_name.as_ref());
         let mut stream = StreamPlan {
             id: class.id,
             packet_context,
             packet_fields: PacketFields {
-                packet_size: field("packet_size"),
-                content_size: field("content_size"),
-                begin: field("timestamp_begin"),
-                end: field("timestamp_end"),
-                sequence: field("packet_seq_num"),
+                packet_size: self.register(Role::PacketSize),
+                content_size: self.register(Role::ContentSize),
+                begin: self.register(Role::Timestamp),
+                end: self.register(Role::PacketEnd),
+                sequence: self.register(Role::Sequence),
                 discarded: discarded.map(|counter| (counter.register, counter.number.bits)),
-                cpu: field("cpu_id"),
+                cpu: cpu.map(|cpu| cpu.register),
             },
             event_header,
             clock: clock.or(clocks.first()).cloned().unwrap_or_default(),
+            has_timestamps: self.has_timestamps,
             events: FxHashMap::default(),
         };
         for event in events {
@@ -208,15 +206,24 @@ impl<'a> Compiler<'a> {
                     slot: self.column(place, Leaf::Text, DataType::Utf8, false),
                 });
             }
+            Kind::WideString(length, encoding) => {
+                let bytes = length.as_ref().map(|length| self.count(length, place)).transpose()?;
+                let slot = self.column(place, Leaf::Text, DataType::Utf8, false);
+                ops.push(Op::WideString { bytes, encoding: *encoding, slot });
+            }
             Kind::Struct(members) => {
                 if members.first().map_or(1, |(_, first)| first.align) < class.align {
                     ops.push(Op::Align(class.align));
                 }
-                for ((_, member), place) in members.iter().zip(member_places(members, place)) {
+                for ((_, member), place) in
+                    members.iter().zip(member_places(members, place, self.trace.version))
+                {
                     self.field(member, &place, ops)?;
                 }
             }
-            Kind::Variant { tag, options } => ops.push(self.variant(tag, options, place)?),
+            Kind::Variant { tag, options, ranges } => {
+                ops.push(self.variant(tag, options, ranges, place)?)
+            }
             Kind::Array(length, element) => {
                 ops.push(Op::Align(class.align));
                 ops.push(self.array(length, element, place)?);
@@ -227,22 +234,38 @@ impl<'a> Compiler<'a> {
 
     fn number(&self, int: &Integer) -> Number {
         let order = int.order.unwrap_or(self.order);
-        Number { bits: int.bits, align: int.align, signed: int.signed, order }
+        Number {
+            bits: int.bits,
+            align: int.align,
+            signed: int.signed,
+            is_variable: int.is_variable,
+            order,
+        }
     }
 
     fn integer(&mut self, int: &Integer, labels: Option<&Labels>, place: &Place) -> Op {
-        let (number, register) = (self.number(int), self.registers);
-        self.registers += 1;
+        // In CTF 2 the options of a variant share a path, so their fields share a register.
+        let twin = self.referents.last().and_then(|referents| referents.get(&place.path));
+        let register = twin.map(|twin| twin.register).unwrap_or_else(|| next(&mut self.registers));
+        let number = self.number(int);
+        let referent = Referent { register, number, labels: labels.cloned() };
+        let role = match self.trace.version {
+            Version::One => role_by_name(self.root, &place.column, int.clock.is_some()),
+            Version::Two => int.role.filter(|_| self.column_scope.is_none()),
+        };
+        self.roles.extend(
+            role.filter(|_| self.root != EVENT_HEADER).map(|role| (role, referent.clone())),
+        );
+        self.has_timestamps |= role == Some(Role::Timestamp);
         if let Some(referents) = self.referents.last_mut() {
-            let referent = Referent { register, number, labels: labels.cloned() };
             referents.insert(place.path.clone(), referent);
         }
         if self.column_scope.is_none() && int.clock.is_some() {
             self.clock_name.clone_from(&int.clock);
         }
-        match place.column.rsplit('.').next().filter(|_| self.root == EVENT_HEADER) {
-            Some("id") => Op::EventId { number, register },
-            Some(name) if name == "timestamp" || int.clock.is_some() => Op::Timestamp { number },
+        match role.filter(|_| self.root == EVENT_HEADER) {
+            Some(Role::EventClass) => Op::EventId { number, register },
+            Some(Role::Timestamp) => Op::Timestamp { number },
             _ => {
                 let slot = if int.signed || int.bits < 64 {
                     self.column(place, Leaf::Signed, DataType::Int64, int.hexadecimal)
@@ -254,17 +277,22 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    fn array(&mut self, length: &Length, element: &FieldClass, place: &Place) -> Compiled<Op> {
-        let count = match length {
-            Length::Fixed(count) => Count::Fixed(*count),
-            Length::Field(path) => {
-                let variable = path.strip_prefix("env.");
-                match variable.and_then(|key| self.trace.environment.get(key)?.parse().ok()) {
-                    Some(count) => Count::Fixed(count),
-                    None => Count::Register(self.resolve(path, place)?.register),
-                }
-            }
+    fn count(&self, length: &Length, place: &Place) -> Compiled<Count> {
+        let path = match length {
+            Length::Fixed(count) => return Ok(Count::Fixed(*count)),
+            Length::Field(path) => path,
         };
+        match path
+            .strip_prefix("env.")
+            .and_then(|key| self.trace.environment.get(key)?.parse().ok())
+        {
+            Some(count) => Ok(Count::Fixed(count)),
+            None => Ok(Count::Register(self.resolve(path, place)?.register)),
+        }
+    }
+
+    fn array(&mut self, length: &Length, element: &FieldClass, place: &Place) -> Compiled<Op> {
+        let count = self.count(length, place)?;
         if let Kind::Integer(Integer { bits: 8, align: 8, is_character: true, .. }) = element.kind {
             let slot = self.column(place, Leaf::Text, DataType::Utf8, false);
             return Ok(Op::Characters { count, slot });
@@ -280,27 +308,35 @@ impl<'a> Compiler<'a> {
         Ok(Op::Array { count, element: ops, slot })
     }
 
-    fn variant(&mut self, tag: &Option<String>, options: &Members, place: &Place) -> Compiled<Op> {
+    fn variant(
+        &mut self,
+        tag: &Option<String>,
+        options: &Members,
+        ranges: &Option<Vec<Ranges>>,
+        place: &Place,
+    ) -> Compiled<Op> {
         let invalid = |what| MetadataError::new(format!("the variant `{}` {what}", place.column));
         let tag = self.resolve(tag.as_ref().ok_or_else(|| invalid("has no tag"))?, place)?;
-        let labels = tag.labels.ok_or_else(|| invalid("has a tag that is no enumeration"))?;
-        let mut ranges: FxHashMap<&str, Vec<_>> = FxHashMap::default();
-        for (label, range) in labels.iter() {
-            ranges.entry(label).or_default().push(range.clone());
-        }
-        self.fields_seen += labels.len();
+        let ranges =
+            ranges.clone().or_else(|| Some(ranges_by_label(options, tag.labels.as_ref()?)));
+        let ranges = ranges.ok_or_else(|| invalid("has a tag that is no enumeration"))?;
+        self.fields_seen += tag.labels.map_or(0, |labels| labels.len())
+            + ranges.iter().map(Vec::len).sum::<usize>();
 
         let mut outer = std::mem::take(&mut self.filled);
         let counts = |slots: &Slots| [slots.numbers.len(), slots.texts.len(), slots.lists.len()];
         let mut arms = Vec::new();
-        for ((name, option), place) in options.iter().zip(member_places(options, place)) {
+        let places = member_places(options, place, self.trace.version);
+        for (((_, option), mut inner), selected_by) in options.iter().zip(places).zip(ranges) {
+            if self.trace.version == Version::Two {
+                inner.path.clone_from(&place.path);
+            }
             let before = counts(&self.filled);
             let mut ops = Vec::new();
-            self.field(option, &place, &mut ops)?;
+            self.field(option, &inner, &mut ops)?;
             let after = counts(&self.filled);
-            let selected_by = spellings(name).into_iter().find_map(|name| ranges.remove(&*name));
             let fills = [0, 1, 2].map(|kind| before[kind]..after[kind]);
-            arms.push(Arm { selected_by: selected_by.unwrap_or_default(), ops, fills });
+            arms.push(Arm { selected_by, ops, fills });
         }
         outer.numbers.extend(&self.filled.numbers);
         outer.texts.extend(&self.filled.texts);
@@ -340,13 +376,16 @@ impl<'a> Compiler<'a> {
         self.referents.iter().rev().find_map(|referents| referents.get(path))
     }
 
-    fn register(&self, root: &str, name: &str) -> Option<Register> {
-        self.referent(&format!("{root}.{name}")).map(|referent| referent.register)
+    fn register(&self, role: Role) -> Option<Register> {
+        self.roles.get(&role).map(|referent| referent.register)
     }
 
     /// Looks outwards from a field, then in the scopes that come before its own.
     fn resolve(&self, reference: &str, from: &Place) -> Compiled<Referent> {
-        let enclosing = from.path.rmatch_indices('.').map(|(dot, _)| &from.path[..dot]);
+        let outwards = reference.bytes().take_while(|&byte| byte == b'.').count();
+        let reference = &reference[outwards..];
+        let enclosing =
+            from.path.rmatch_indices('.').map(|(dot, _)| &from.path[..dot]).skip(outwards);
         let earlier = [EVENT_CONTEXT, STREAM_CONTEXT, EVENT_HEADER, PACKET_CONTEXT, PACKET_HEADER];
         let names = spellings(reference);
         let relative = enclosing
@@ -367,20 +406,13 @@ fn next(counter: &mut usize) -> usize {
     *counter - 1
 }
 
-/// Writers put an underscore before names that could be keywords, but not in every mention.
-fn spellings(name: &str) -> [String; 3] {
-    [name.to_owned(), name.strip_prefix('_').unwrap_or(name).to_owned(), format!("_{name}")]
-}
-
-fn member_places(members: &Members, parent: &Place) -> Vec<Place> {
-    let written: FxHashSet<&str> = members.iter().map(|(name, _)| name.as_str()).collect();
-    let place = |(name, _): &(String, _)| {
-        let bare = name.strip_prefix('_').filter(|bare| !written.contains(bare)).unwrap_or(name);
-        let dot = if parent.column.is_empty() { "" } else { "." };
-        Place {
-            path: format!("{}.{name}", parent.path),
-            column: format!("{}{dot}{bare}", parent.column),
-        }
+fn ranges_by_label(options: &Members, labels: &Labels) -> Vec<Ranges> {
+    let mut ranges: FxHashMap<&str, Ranges> = FxHashMap::default();
+    for (label, range) in labels.iter() {
+        ranges.entry(label).or_default().push(range.clone());
+    }
+    let of_option = |(name, _): &(String, _)| {
+        spellings(name).into_iter().find_map(|name| ranges.remove(&*name))
     };
-    members.iter().map(place).collect()
+    options.iter().map(of_option).map(Option::unwrap_or_default).collect()
 }

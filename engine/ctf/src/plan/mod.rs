@@ -2,6 +2,7 @@
 //! an event is a loop over a few operations.
 
 mod compile;
+mod names;
 
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use std::sync::Arc;
 use arrow_schema::DataType;
 use rustc_hash::FxHashMap;
 
-use crate::class::{ByteOrder, Clock};
+use crate::class::{ByteOrder, Clock, WideEncoding};
 
 pub(crate) use compile::compile;
 
@@ -21,6 +22,7 @@ pub(crate) struct Number {
     pub bits: u32,
     pub align: u32,
     pub signed: bool,
+    pub is_variable: bool,
     pub order: ByteOrder,
 }
 
@@ -64,6 +66,7 @@ pub(crate) enum Op {
     Float { number: Number, slot: Option<usize> },
     String { slot: Option<usize> },
     Characters { count: Count, slot: Option<usize> },
+    WideString { bytes: Option<Count>, encoding: WideEncoding, slot: Option<usize> },
     Array { count: Count, element: Vec<Op>, slot: Option<usize> },
     Variant(Box<Variant>),
 }
@@ -136,6 +139,7 @@ pub(crate) struct StreamPlan {
     pub packet_fields: PacketFields,
     pub event_header: Vec<Op>,
     pub clock: Clock,
+    pub has_timestamps: bool,
     /// From event ids to positions in the trace's event types.
     pub events: FxHashMap<u64, usize>,
 }

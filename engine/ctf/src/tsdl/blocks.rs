@@ -60,10 +60,7 @@ fn read_clock(attributes: &[Attribute]) -> Parsed<Clock> {
             _ => {}
         }
     }
-    let second = i128::from(Clock::GIGAHERTZ);
-    let offset = seconds * second + cycles * second / i128::from(clock.frequency);
-    clock.offset_ns = i64::try_from(offset).ok();
-    Ok(clock)
+    Ok(clock.with_offset(seconds, cycles))
 }
 
 fn read_stream(attributes: &[Attribute]) -> Parsed<StreamClass> {

@@ -5,12 +5,10 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::lexer::{Token, unescape};
-use crate::class::{ByteOrder, FieldClass};
+use crate::class::{ByteOrder, FieldClass, MAX_NESTING};
 use crate::error::MetadataError;
 
 pub type Parsed<T> = Result<T, MetadataError>;
-
-pub const MAX_NESTING: usize = 64;
 
 #[derive(Debug)]
 pub enum Value {

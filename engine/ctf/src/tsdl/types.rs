@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::lexer::Token;
-use super::parser::{Attribute, MAX_NESTING, Parsed, Parser, Value};
-use crate::class::{FieldClass, Integer, Kind, Length, Members};
+use super::parser::{Attribute, Parsed, Parser, Value};
+use crate::class::{FieldClass, Integer, Kind, Length, MAX_NESTING, Members};
 
 impl Parser<'_> {
     /// Parses a `typealias` or a `typedef` if one is next.
@@ -157,7 +157,7 @@ impl Parser<'_> {
             return Ok(class);
         }
         let options = self.members()?;
-        let class = self.class(Kind::Variant { tag, options })?;
+        let class = self.class(Kind::Variant { tag, options, ranges: None })?;
         Ok(self.named(name, class))
     }
 
@@ -204,15 +204,8 @@ fn alignment(attribute: &Attribute) -> Parsed<u32> {
 }
 
 fn layout(bits: u32, attributes: &[Attribute]) -> Parsed<Integer> {
-    let mut int = Integer {
-        bits,
-        align: if bits.is_multiple_of(8) { 8 } else { 1 },
-        signed: false,
-        order: None,
-        hexadecimal: false,
-        is_character: false,
-        clock: None,
-    };
+    let mut int =
+        Integer { bits, align: if bits.is_multiple_of(8) { 8 } else { 1 }, ..Integer::default() };
     for attribute in attributes {
         let lower = || attribute.text().map(|text| text.to_ascii_lowercase());
         match attribute.key.as_str() {

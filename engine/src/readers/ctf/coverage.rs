@@ -9,6 +9,7 @@ use tracefusion_udfs::schema::Tid;
 
 use super::fields::Fields;
 use super::is_kernel;
+use crate::clock::Correction;
 use crate::diagnostics::{Code, Diagnostics};
 use crate::record::{Cpu, Enabled};
 
@@ -20,15 +21,18 @@ pub fn cpu_of(stream: &Stream) -> Option<Cpu> {
     stream.cpu().and_then(|cpu| u16::try_from(cpu).ok()).map(Cpu)
 }
 
-fn declaring<'a>(streams: &'a [(Stream, i64)], names: &[&str]) -> Vec<(Cpu, &'a Stream, i64)> {
+fn declaring<'a>(
+    streams: &'a [(Stream, Correction)],
+    names: &[&str],
+) -> Vec<(Cpu, &'a Stream, Correction)> {
     let declares = |stream: &Stream| {
         is_kernel(stream.trace()) && names.iter().any(|name| stream.declares(name))
     };
     let found = streams.iter().filter(|(stream, _)| declares(stream));
-    found.filter_map(|(stream, shift)| Some((cpu_of(stream)?, stream, *shift))).collect()
+    found.filter_map(|(stream, correction)| Some((cpu_of(stream)?, stream, *correction))).collect()
 }
 
-pub fn enabled(streams: &[(Stream, i64)]) -> Enabled {
+pub fn enabled(streams: &[(Stream, Correction)]) -> Enabled {
     let has = |names| !declaring(streams, names).is_empty();
     Enabled { switches: has(SWITCHES), wakeups: has(WAKEUPS), interrupts: has(INTERRUPTS) }
 }
@@ -51,7 +55,7 @@ pub fn report_missing(enabled: Enabled, host: &str, diagnostics: &Diagnostics) {
 
 /// The times at which a CPU's scheduler events were not being kept, in order: before a snapshot's
 /// first packet, say, or after the last of a truncated file.
-pub fn uncovered(streams: &[(Stream, i64)]) -> Vec<(Period, Cpu)> {
+pub fn uncovered(streams: &[(Stream, Correction)]) -> Vec<(Period, Cpu)> {
     let mut gaps = Vec::new();
     let cpus: Vec<_> =
         declaring(streams, &[SWITCHES, WAKEUPS].concat()).iter().map(|found| found.0).collect();
@@ -61,11 +65,11 @@ pub fn uncovered(streams: &[(Stream, i64)]) -> Vec<(Period, Cpu)> {
         if !found.is_empty() {
             covered.extend(cpus.iter().map(|&cpu| (cpu, Vec::new())));
         }
-        for (cpu, stream, shift) in found {
-            let shifted =
-                |instant: Option<i64>, or| instant.map_or(or, |at| at.saturating_add(shift));
+        for (cpu, stream, correction) in found {
+            let corrected =
+                |instant: Option<i64>, or| instant.map_or(or, |at| correction.apply(at));
             let period =
-                Period::new(shifted(stream.begin(), i64::MIN), shifted(stream.end(), i64::MAX));
+                Period::new(corrected(stream.begin(), i64::MIN), corrected(stream.end(), i64::MAX));
             covered.entry(cpu).or_default().push(period);
         }
         for (cpu, periods) in covered {
@@ -80,7 +84,7 @@ pub fn uncovered(streams: &[(Stream, i64)]) -> Vec<(Period, Cpu)> {
 }
 
 /// Looks ahead to each CPU's first switch, which tells who was running until then.
-pub fn first_threads(streams: &[(Stream, i64)]) -> Vec<(Cpu, Tid)> {
+pub fn first_threads(streams: &[(Stream, Correction)]) -> Vec<(Cpu, Tid)> {
     let rewound: Vec<_> = declaring(streams, SWITCHES)
         .iter()
         .map(|(cpu, stream, _)| (*cpu, stream.rewound()))

@@ -16,6 +16,7 @@ use super::events::EventWriter;
 use super::fields::Fields;
 use super::lift::Lifter;
 use super::{Host, is_kernel};
+use crate::clock::Correction;
 use crate::diagnostics::{Code, counted};
 use crate::error::{Error, Result};
 use crate::import::Import;
@@ -42,7 +43,7 @@ struct Lifted {
 
 struct Decoder {
     stream: Stream,
-    shift: i64,
+    correction: Correction,
     chunk_events: usize,
     names: Names,
 }
@@ -91,10 +92,10 @@ impl Decoder {
         }
         for (gap, action) in chunk.gaps.iter().zip(&mut actions[chunk.order.len()..]) {
             chunk.timestamps.push(gap.start);
-            *action = Action::Lost { until: gap.end.saturating_add(self.shift) };
+            *action = Action::Lost { until: self.correction.apply(gap.end) };
         }
-        if self.shift != 0 {
-            chunk.timestamps.iter_mut().for_each(|ts| *ts = ts.saturating_add(self.shift));
+        if self.correction != Correction::default() {
+            chunk.timestamps.iter_mut().for_each(|ts| *ts = self.correction.apply(*ts));
         }
         Lifted { chunk, actions, ids, positions, tids: Vec::with_capacity(count) }
     }
@@ -168,14 +169,14 @@ pub fn read_host(host: Host, import: &Import) -> Result<HostEvidence> {
     let chunk_events = (EVENTS_AHEAD / host.streams.len().max(1)).clamp(1 << 10, 1 << 14);
     let mut queue = BinaryHeap::new();
     let mut lanes = Vec::new();
-    for (stream, shift) in host.streams {
+    for (stream, correction) in host.streams {
         queue.push(Reverse((
-            stream.begin().map_or(i64::MIN, |begin| begin.saturating_add(shift)),
+            stream.begin().map_or(i64::MIN, |begin| correction.apply(begin)),
             lanes.len(),
         )));
         let (cpu, is_kernel) = (cpu_of(&stream), is_kernel(stream.trace()));
         let decoder =
-            Box::new(Decoder { stream, shift, chunk_events, names: import.names.clone() });
+            Box::new(Decoder { stream, correction, chunk_events, names: import.names.clone() });
         lanes.push(Lane { cpu, is_kernel, current: None, supply: Supply::Unstarted(decoder) });
     }
 

@@ -6,6 +6,7 @@ mod events;
 mod fields;
 mod lift;
 mod merge;
+mod survey;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use tracefusion_ctf::{Stream, StreamFile, Trace};
 
+use crate::clock::Correction;
 use crate::diagnostics::{Code, Diagnostics, counted};
 use crate::error::{Error, Result};
 use crate::import::{CtfDirectory, Labels};
@@ -28,11 +30,18 @@ pub struct Host {
     /// The host names that its containers gave.
     pub aliases: Vec<Arc<str>>,
     pub has_wall_clock: bool,
-    /// Each with what to add to its timestamps.
-    streams: Vec<(Stream, i64)>,
+    streams: Vec<(Stream, Correction)>,
 }
 
 impl Host {
+    pub fn correct(&mut self, correction: Correction) {
+        self.streams.iter_mut().for_each(|(_, own)| *own = own.then(correction));
+    }
+
+    pub fn has_timestamps(&self) -> bool {
+        self.streams.iter().any(|(stream, _)| stream.trace().has_timestamps())
+    }
+
     pub fn has_kernel_trace(&self) -> bool {
         self.streams.iter().any(|(stream, _)| is_kernel(stream.trace()))
     }
@@ -101,7 +110,10 @@ pub fn open(
         let with_shift = |stream: Stream| {
             let common = boot(stream.trace()).and_then(|boot| boots.get(boot));
             let shift = common.map_or(0, |common| common.saturating_sub(offset(stream.trace())));
-            (stream, if shift.unsigned_abs() > SAMPLING_NOISE_NS { shift } else { 0 })
+            (
+                stream,
+                Correction::shift(if shift.unsigned_abs() > SAMPLING_NOISE_NS { shift } else { 0 }),
+            )
         };
         let streams: Vec<_> = Stream::assemble(files).into_iter().map(with_shift).collect();
         let has_wall_clock = streams.iter().any(|(stream, _)| offset(stream.trace()) != 0);
@@ -119,6 +131,14 @@ fn open_trace<'a>(
     if trace.clock().is_some_and(|clock| clock.offset_ns.is_none()) {
         let message = "its clock's offset from the epoch overflows 64 bits, so times count from the clock's own zero";
         diagnostics.add(Code::ClockOverflow, &directory.label, 1, message);
+    }
+    if !trace.has_timestamps() && !trace.event_types().is_empty() {
+        diagnostics.add(
+            Code::NoTimestamps,
+            &directory.label,
+            1,
+            "its events have no times, so `ts` is 0",
+        );
     }
     let mut files = Vec::new();
     let indexed: Vec<_> =

@@ -1,20 +1,24 @@
 //! An OTLP trace document, in the spellings that exporters and protobuf libraries give it.
 
-use std::borrow::Cow;
-use std::fmt;
 use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
-use serde::de::{self, Deserializer, Visitor};
+use serde::de::{self, Deserializer};
 use serde_json::Value;
 use tracefusion_udfs::schema::SpanKind;
 
+use super::scalar::Scalar;
+use super::{json, otlp_binary};
 use crate::spans::{Attributes, IdKind, Resource, SpanEvent, SpanLink, SpanRecord};
 
+pub fn parse(text: &str, spans: &mut Vec<SpanRecord>) -> serde_json::Result<()> {
+    json::each(text, None, |document: Document<'_>| document.into_spans(spans))
+}
+
 #[derive(Deserialize)]
-pub struct Document<'a> {
+struct Document<'a> {
     #[serde(borrow, rename = "resourceSpans", alias = "resource_spans", alias = "batches")]
     resources: Option<Vec<ResourceSpans<'a>>>,
     #[serde(borrow, alias = "result")]
@@ -116,44 +120,6 @@ struct ArrayValue<'a> {
     values: Option<Vec<AnyValue<'a>>>,
 }
 
-/// A string, a number or a boolean, as text. Null is empty.
-#[derive(Default)]
-struct Scalar<'a>(Cow<'a, str>);
-
-impl<'de: 'a, 'a> Deserialize<'de> for Scalar<'a> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(ScalarVisitor).map(Scalar)
-    }
-}
-
-struct ScalarVisitor;
-
-macro_rules! visit_as_text {
-    ($($method:ident: $type:ty),*) => {$(
-        fn $method<E>(self, value: $type) -> Result<Self::Value, E> {
-            Ok(value.to_string().into())
-        }
-    )*};
-}
-
-impl<'de> Visitor<'de> for ScalarVisitor {
-    type Value = Cow<'de, str>;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a string or a number")
-    }
-
-    fn visit_borrowed_str<E>(self, value: &'de str) -> Result<Self::Value, E> {
-        Ok(value.into())
-    }
-
-    fn visit_unit<E>(self) -> Result<Self::Value, E> {
-        Ok("".into())
-    }
-
-    visit_as_text!(visit_str: &str, visit_bool: bool, visit_u64: u64, visit_i64: i64, visit_f64: f64);
-}
-
 /// Zero, like an absent time, is `None`.
 #[derive(Default)]
 struct Instant(Option<i64>);
@@ -213,9 +179,7 @@ fn attributes(pairs: Option<Vec<KeyValue<'_>>>) -> Attributes {
 fn id(text: &Scalar<'_>, kind: IdKind) -> Option<Box<str>> {
     let bytes = text.0.ends_with('=').then(|| STANDARD.decode(&*text.0).ok()).flatten();
     match bytes.filter(|bytes| matches!(bytes.len(), 8 | 16)) {
-        Some(bytes) => {
-            kind.normalise(&bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>())
-        }
+        Some(bytes) => otlp_binary::id(&bytes, kind),
         None => kind.normalise(&text.0),
     }
 }
@@ -227,7 +191,7 @@ fn kind(Scalar(text): &Scalar<'_>) -> SpanKind {
 }
 
 impl Document<'_> {
-    pub fn into_spans(self, spans: &mut Vec<SpanRecord>) {
+    fn into_spans(self, spans: &mut Vec<SpanRecord>) {
         for ResourceSpans { resource, scopes } in self.resources.into_iter().flatten() {
             let resource = Arc::new(Resource::new(attributes(
                 resource.and_then(|resource| resource.attributes),

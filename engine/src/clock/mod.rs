@@ -1,0 +1,178 @@
+//! Brings the hosts of a recording onto one clock: one offset and drift per host.
+
+mod fit;
+mod messages;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use tracefusion_udfs::schema::Table;
+
+use crate::diagnostics::Code;
+use crate::error::Result;
+use crate::import::Import;
+use crate::store::arrays::{int64s, texts};
+use fit::Bound;
+pub use messages::{Message, PacketKey, Sighting, from_packets, from_spans};
+
+/// What to add to a host's timestamps.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Correction {
+    /// The instant, on the host's own clock, at which `offset_ns` is exact.
+    origin: i64,
+    offset_ns: i64,
+    drift: f64,
+}
+
+impl Correction {
+    pub fn shift(offset_ns: i64) -> Self {
+        Self { offset_ns, ..Self::default() }
+    }
+
+    /// This shift, and then `next`.
+    pub fn then(self, next: Self) -> Self {
+        let (origin, offset_ns) = (
+            next.origin.saturating_sub(self.offset_ns),
+            self.offset_ns.saturating_add(next.offset_ns),
+        );
+        Self { origin, offset_ns, drift: next.drift }
+    }
+
+    #[inline]
+    pub fn apply(self, ts: i64) -> i64 {
+        let drifted = ts.saturating_sub(self.origin) as f64 * self.drift;
+        ts.saturating_add(self.offset_ns).saturating_add(drifted as i64)
+    }
+}
+
+/// In order of preference.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Method {
+    Reference,
+    Given,
+    Packets,
+    Spans,
+    None,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct HostClock {
+    correction: Correction,
+    error_ns: Option<i64>,
+    method: Method,
+}
+
+pub struct Clocks {
+    hosts: BTreeMap<Arc<str>, HostClock>,
+}
+
+impl Clocks {
+    /// `hosts` is in order of preference as the reference. The others join one at a time, each
+    /// fitted to all its messages with those that have joined.
+    pub fn align(hosts: &[Arc<str>], given: &BTreeMap<String, i64>, messages: &[Message]) -> Self {
+        let mut by_host: BTreeMap<&str, Vec<&Message>> = BTreeMap::new();
+        for message in messages {
+            by_host.entry(&message.from).or_default().push(message);
+            by_host.entry(&message.to).or_default().push(message);
+        }
+        let unaligned =
+            HostClock { correction: Correction::default(), error_ns: None, method: Method::None };
+        let mut joining: Vec<_> = hosts
+            .iter()
+            .filter_map(|host| {
+                let correction = Correction::shift(*given.get(&**host)?);
+                Some((host, HostClock { correction, method: Method::Given, ..unaligned }))
+            })
+            .collect();
+        let reference = hosts.iter().find(|host| !given.contains_key(&***host));
+        joining.extend(reference.map(|host| {
+            (host, HostClock { error_ns: Some(0), method: Method::Reference, ..unaligned })
+        }));
+
+        let mut clocks = Self { hosts: BTreeMap::new() };
+        let mut candidates: BTreeMap<&Arc<str>, HostClock> = BTreeMap::new();
+        let mut roots = hosts.iter();
+        while !joining.is_empty() {
+            let mut neighbours = BTreeSet::new();
+            for (host, clock) in joining.drain(..) {
+                clocks.hosts.insert(Arc::clone(host), clock);
+                candidates.remove(host);
+                neighbours.extend(
+                    by_host
+                        .get(&**host)
+                        .into_iter()
+                        .flatten()
+                        .flat_map(|message| [&message.from, &message.to]),
+                );
+            }
+            for host in neighbours.into_iter().filter(|host| !clocks.hosts.contains_key(*host)) {
+                let fitted = [Method::Packets, Method::Spans]
+                    .into_iter()
+                    .find_map(|method| clocks.fit(host, &by_host[&**host], method));
+                candidates.extend(fitted.map(|clock| (host, clock)));
+            }
+            let best = candidates.iter().min_by_key(|(_, clock)| (clock.method, clock.error_ns));
+            // Hosts that never talk to the reference can still be aligned among themselves.
+            let mut next_root = || {
+                roots.find(|host| !clocks.hosts.contains_key(*host)).map(|host| (host, unaligned))
+            };
+            joining.extend(best.map(|(host, clock)| (*host, *clock)).or_else(&mut next_root));
+        }
+        clocks
+    }
+
+    fn fit(&self, host: &str, messages: &[&Message], method: Method) -> Option<HostClock> {
+        let mut inherited_error = 0;
+        let bound = |message: &&Message| {
+            let is_sender = *message.from == *host;
+            let (own, other, other_host) = match is_sender {
+                true => (message.sent, message.received, &message.to),
+                false => (message.received, message.sent, &message.from),
+            };
+            let known = self.hosts.get(other_host).filter(|_| message.method == method)?;
+            inherited_error = inherited_error.max(known.error_ns.unwrap_or(0));
+            Some(Bound {
+                at: own,
+                offset: known.correction.apply(other).saturating_sub(own),
+                is_upper: is_sender,
+            })
+        };
+        let (correction, error) = fit::fit(messages.iter().filter_map(bound).collect())?;
+        Some(HostClock {
+            correction,
+            error_ns: Some(error.saturating_add(inherited_error)),
+            method,
+        })
+    }
+
+    pub fn correction(&self, host: &str) -> Correction {
+        self.hosts.get(host).map(|clock| clock.correction).unwrap_or_default()
+    }
+
+    /// Writes the `hosts` table.
+    pub fn write(&self, import: &Import, was_asked_to_align: bool) -> Result<()> {
+        let rows: Vec<_> = self.hosts.iter().collect();
+        let unaligned = rows
+            .iter()
+            .filter(|(_, clock)| was_asked_to_align && clock.method == Method::None)
+            .count();
+        let message = "some hosts exchange no packets or client and server spans with the others, so their clocks are taken as recorded; `hosts` lists them, and `--clock-offset HOST=DURATION` moves one";
+        import.diagnostics.add(Code::UnalignedClocks, "hosts", unaligned as u64, message);
+        let method = |method| match method {
+            Method::Reference => "reference",
+            Method::Given => "given",
+            Method::Packets => "packets",
+            Method::Spans => "spans",
+            Method::None => "none",
+        };
+        let drifts = rows.iter().map(|(_, clock)| clock.correction.drift * 1e6);
+        let columns = vec![
+            texts(&rows, |(host, _)| Some(host)),
+            int64s(&rows, |(_, clock)| Some(clock.correction.offset_ns)),
+            int64s(&rows, |(_, clock)| clock.error_ns),
+            texts(&rows, |(_, clock)| Some(method(clock.method))),
+            Arc::new(datafusion::arrow::array::Float64Array::from_iter_values(drifts)),
+        ];
+        import.writer.table(Table::Hosts, None).write(move || Ok(columns))
+    }
+}

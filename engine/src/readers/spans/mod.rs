@@ -1,0 +1,90 @@
+//! The formats of span files.
+
+mod chrome;
+mod jaeger;
+mod json;
+mod otlp_binary;
+mod otlp_json;
+mod otlp_messages;
+mod scalar;
+mod slices;
+mod zipkin;
+
+use super::text;
+use crate::diagnostics::{Code, Diagnostics};
+use crate::error::Result;
+use crate::import::InputFile;
+use crate::spans::SpanRecord;
+pub use otlp_binary::resource_spans;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SpanFormat {
+    OtlpJson,
+    /// One protobuf message, or the collector's length-prefixed records.
+    OtlpBinary,
+    Jaeger,
+    Zipkin,
+    Chrome,
+}
+
+impl SpanFormat {
+    pub fn recognise(head: &[u8]) -> Option<Self> {
+        let is_json = matches!(text::decode(head).trim_ascii_start().first(), Some(b'{' | b'['));
+        let json = Self::by_json_keys(head).filter(|_| is_json);
+        json.or_else(|| otlp_binary::recognises(head).then_some(Self::OtlpBinary))
+    }
+
+    /// The format whose keys the text has, wherever its JSON starts.
+    pub fn by_json_keys(head: &[u8]) -> Option<Self> {
+        const OTLP: [&str; 6] = [
+            "resourceSpans",
+            "resource_spans",
+            "scopeSpans",
+            "instrumentationLibrarySpans",
+            "resourceLogs",
+            "resourceMetrics",
+        ];
+        let text = text::decode(head);
+        let has =
+            |key: &str| memchr::memmem::find(&text, format!("\"{key}\"").as_bytes()).is_some();
+        let formats = [
+            (Self::OtlpJson, OTLP.into_iter().any(has)),
+            (Self::Chrome, has("traceEvents") || (has("ph") && (has("ts") || has("pid")))),
+            (Self::Jaeger, has("spanID") && has("operationName")),
+            (
+                Self::Zipkin,
+                has("traceId") && has("id") && (has("localEndpoint") || has("timestamp")),
+            ),
+        ];
+        formats.into_iter().find(|(_, matches)| *matches).map(|(format, _)| format)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::OtlpJson => "OTLP JSON",
+            Self::OtlpBinary => "OTLP protobuf",
+            Self::Jaeger => "Jaeger JSON",
+            Self::Zipkin => "Zipkin v2 JSON",
+            Self::Chrome => "Chrome trace JSON",
+        }
+    }
+
+    pub fn read(self, file: &InputFile, diagnostics: &Diagnostics) -> Result<Vec<SpanRecord>> {
+        let spans = match self {
+            Self::OtlpJson => json::read(file, self, otlp_json::parse, diagnostics)?,
+            Self::OtlpBinary => otlp_binary::read(file, diagnostics)?,
+            Self::Jaeger => json::read(file, self, jaeger::parse, diagnostics)?,
+            Self::Zipkin => zipkin::into_spans(json::read(file, self, zipkin::parse, diagnostics)?),
+            Self::Chrome => chrome::into_spans(json::read(file, self, chrome::parse, diagnostics)?),
+        };
+        if spans.is_empty() {
+            diagnostics.add(
+                Code::SkippedFile,
+                &file.label,
+                1,
+                format!("skipped: it is {}, but holds no spans", self.name()),
+            );
+        }
+        Ok(spans)
+    }
+}

@@ -1,0 +1,87 @@
+//! JSON values that producers write as strings or as numbers, as they please.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::{self, Deserializer, Visitor};
+use serde_json::value::RawValue;
+
+/// A string, a number or a boolean, as text. Null is empty.
+#[derive(Default)]
+pub struct Scalar<'a>(pub Cow<'a, str>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Scalar<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ScalarVisitor).map(Scalar)
+    }
+}
+
+struct ScalarVisitor;
+
+macro_rules! visit_as_text {
+    ($($method:ident: $type:ty),*) => {$(
+        fn $method<E>(self, value: $type) -> Result<Self::Value, E> {
+            Ok(value.to_string().into())
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for ScalarVisitor {
+    type Value = Cow<'de, str>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a string or a number")
+    }
+
+    fn visit_borrowed_str<E>(self, value: &'de str) -> Result<Self::Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_unit<E>(self) -> Result<Self::Value, E> {
+        Ok("".into())
+    }
+
+    visit_as_text!(visit_str: &str, visit_bool: bool, visit_u64: u64, visit_i64: i64, visit_f64: f64);
+}
+
+/// A string's text, or any other value's JSON.
+pub fn raw_text(value: &RawValue) -> Box<str> {
+    let json = value.get();
+    json.starts_with('"')
+        .then(|| serde_json::from_str(json).ok())
+        .flatten()
+        .unwrap_or_else(|| json.into())
+}
+
+/// Holds nanoseconds. The digits are read as written, since a double would round a time since 1970.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Microseconds(pub Option<i64>);
+
+impl<'de> Deserialize<'de> for Microseconds {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Some(raw) = Option::<&RawValue>::deserialize(deserializer)? else {
+            return Ok(Self(None));
+        };
+        let invalid =
+            || de::Error::custom(format!("the time {raw} is not a number of microseconds"));
+        scaled(raw.get().trim_matches('"').trim(), 3).map(|ns| Self(Some(ns))).ok_or_else(invalid)
+    }
+}
+
+/// A decimal number times `10^power`, without its fraction.
+fn scaled(text: &str, power: i32) -> Option<i64> {
+    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let digits = fraction
+        .bytes()
+        .take(18)
+        .try_fold(whole.parse::<i128>().ok()?.checked_abs()?, |digits, digit| {
+            digits.checked_mul(10)?.checked_add(char::from(digit).to_digit(10)?.into())
+        })?;
+    let power = exponent.parse::<i32>().ok()?.checked_add(power - fraction.len().min(18) as i32)?;
+    let scale = 10_i128.checked_pow(power.unsigned_abs())?;
+    let magnitude =
+        i64::try_from(if power < 0 { digits / scale } else { digits.checked_mul(scale)? }).ok()?;
+    Some(if whole.starts_with('-') { -magnitude } else { magnitude })
+}
