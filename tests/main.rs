@@ -15,6 +15,8 @@ mod lab;
 mod schedules;
 mod shell;
 mod span_corpus;
+mod span_tables;
 mod sql;
 mod store;
 mod support;
+mod tracepoints;

@@ -4,11 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::support::{Sandbox, shared};
-
-fn public(path: &str) -> String {
-    shared(&format!("public/{path}")).to_str().unwrap().to_owned()
-}
+use crate::support::{Sandbox, public};
 
 #[test]
 #[ignore = "needs ../shared"]

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tracefusion_udfs::schema::{Reason, Tid};
 
+use crate::diagnostics::{Code, Diagnostics};
 use crate::names::Name;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -89,6 +90,8 @@ pub enum KernelAction {
         tid: Tid,
         name: Option<Name>,
         cpu: Option<Cpu>,
+        /// Set by tracers that say so even where they did not trace the interrupt.
+        in_interrupt: bool,
     },
     Migrate {
         tid: Tid,
@@ -191,4 +194,21 @@ pub struct Enabled {
     pub switches: bool,
     pub wakeups: bool,
     pub interrupts: bool,
+}
+
+impl Enabled {
+    pub fn report_missing(self, host: &str, diagnostics: &Diagnostics) {
+        let (events, effect) = match self {
+            Self { switches: false, .. } => ("`sched_switch`", "thread states are unknown"),
+            Self { wakeups: false, .. } => {
+                ("`sched_waking` and `sched_wakeup`", "no wait has a cause")
+            }
+            Self { interrupts: false, .. } => (
+                "the IRQ, soft IRQ and hrtimer events",
+                "a wait that an interrupt ended can be blamed on a bystander",
+            ),
+            _ => return,
+        };
+        diagnostics.add(Code::MissingEvents, host, 1, format!("{effect}; record {events} too"));
+    }
 }

@@ -98,6 +98,9 @@ pub struct Reading {
     /// Reads the host name ALIAS as HOST
     #[arg(long = "host", value_name = "ALIAS=HOST", value_parser = pair)]
     hosts: Vec<(String, String)>,
+    /// In a table of spans, computes COLUMN from the table's own columns
+    #[arg(long = "map", value_name = "COLUMN=SQL_EXPR", value_parser = pair)]
+    mappings: Vec<(String, String)>,
     /// Adds DURATION, such as -1.5s, to the times of HOST, in place of aligning it
     #[arg(long = "clock-offset", value_name = "HOST=DURATION", value_parser = clock_offset)]
     clock_offsets: Vec<(String, i64)>,
@@ -114,6 +117,8 @@ impl Reading {
             .clock_offsets
             .iter()
             .fold(options, |options, (host, ns)| options.clock_offset(host, *ns));
+        let options =
+            self.mappings.iter().fold(options, |options, (column, sql)| options.map(column, sql));
         self.hosts.iter().fold(options, |options, (alias, host)| options.host_alias(alias, host))
     }
 }

@@ -28,6 +28,10 @@ pub fn shared(path: &str) -> PathBuf {
     path
 }
 
+pub fn public(path: &str) -> String {
+    shared(&format!("public/{path}")).to_str().unwrap().to_owned()
+}
+
 /// A working directory, with a cache and a home of its own.
 pub struct Sandbox {
     work: TempDir,

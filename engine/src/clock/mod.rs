@@ -2,6 +2,7 @@
 
 mod fit;
 mod messages;
+mod threads;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use crate::import::Import;
 use crate::store::arrays::{int64s, texts};
 use fit::Bound;
 pub use messages::{Message, PacketKey, Sighting, from_packets, from_spans};
+pub use threads::{Anchor, OnCpu};
 
 /// What to add to a host's timestamps.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -50,6 +52,8 @@ impl Correction {
 pub enum Method {
     Reference,
     Given,
+    WallClock,
+    Threads,
     Packets,
     Spans,
     None,
@@ -149,6 +153,16 @@ impl Clocks {
         self.hosts.get(host).map(|clock| clock.correction).unwrap_or_default()
     }
 
+    /// Makes a host's row in `hosts` describe its kernel trace, which was first brought to wall time.
+    pub fn report_anchor(&mut self, host: &str, anchor: Anchor) {
+        if let Some(clock) = self.hosts.get_mut(host) {
+            clock.correction = Correction::shift(anchor.offset_ns).then(clock.correction);
+            clock.error_ns = clock.error_ns.map(|error| error.saturating_add(anchor.error_ns));
+            clock.method =
+                if clock.method == Method::Reference { anchor.method } else { clock.method };
+        }
+    }
+
     /// Writes the `hosts` table.
     pub fn write(&self, import: &Import, was_asked_to_align: bool) -> Result<()> {
         let rows: Vec<_> = self.hosts.iter().collect();
@@ -161,6 +175,8 @@ impl Clocks {
         let method = |method| match method {
             Method::Reference => "reference",
             Method::Given => "given",
+            Method::WallClock => "wall_clock",
+            Method::Threads => "threads",
             Method::Packets => "packets",
             Method::Spans => "spans",
             Method::None => "none",

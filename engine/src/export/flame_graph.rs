@@ -9,7 +9,7 @@ use datafusion::arrow::datatypes::{DataType, Float64Type, SchemaRef};
 use super::{Encoder, svg, unwritable};
 use crate::error::{Error, Result};
 
-/// Mean nanoseconds. A single flame has its times on both sides.
+/// Usually mean nanoseconds. A single flame has its times on both sides.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Times {
     pub baseline: f64,
@@ -34,29 +34,33 @@ struct Node {
 }
 
 pub struct FlameGraph {
-    columns: [&'static str; 2],
+    columns: [String; 2],
+    unit: &'static str,
     nodes: Vec<Node>,
 }
 
 impl FlameGraph {
     pub fn new(schema: &SchemaRef) -> Result<Self> {
-        let is = |name, test: fn(&DataType) -> bool| {
+        let is = |name: &str, test: fn(&DataType) -> bool| {
             schema.field_with_name(name).is_ok_and(|field| test(field.data_type()))
         };
         let has_stack = is(
             "stack",
             |stack| matches!(stack, DataType::List(item) if item.data_type().is_string()),
         );
-        let choices = [["baseline_ns", "target_ns"], ["total_ns", "total_ns"]];
+        let of_unit = |unit| {
+            [["baseline", "target"], ["total", "total"]]
+                .map(|pair| (pair.map(|stem| format!("{stem}_{unit}")), unit))
+        };
+        let mut choices = ["ns", "samples", "bytes"].into_iter().flat_map(of_unit);
         let columns = choices
-            .into_iter()
-            .find(|pair| has_stack && pair.iter().all(|name| is(name, DataType::is_numeric)));
-        let columns = columns.ok_or_else(|| {
+            .find(|(pair, _)| has_stack && pair.iter().all(|name| is(name, DataType::is_numeric)));
+        let (columns, unit) = columns.ok_or_else(|| {
             Error::Query(
                 "a flame graph needs the list `stack` with `baseline_ns` and `target_ns` (from flame_diff) or with `total_ns` (from flame)".into(),
             )
         })?;
-        Ok(Self { columns, nodes: vec![Node::default()] })
+        Ok(Self { columns, unit, nodes: vec![Node::default()] })
     }
 
     fn child(&mut self, parent: usize, name: &str) -> usize {
@@ -113,8 +117,8 @@ impl Encoder for FlameGraph {
         };
         let stacks = column("stack", DataType::new_list(DataType::Utf8, true))?;
         let (baseline, target) = (
-            column(self.columns[0], DataType::Float64)?,
-            column(self.columns[1], DataType::Float64)?,
+            column(&self.columns[0], DataType::Float64)?,
+            column(&self.columns[1], DataType::Float64)?,
         );
         let times =
             baseline.as_primitive::<Float64Type>().iter().zip(target.as_primitive::<Float64Type>());
@@ -135,6 +139,6 @@ impl Encoder for FlameGraph {
     }
 
     fn finish(&mut self) -> Result<Vec<u8>> {
-        Ok(svg::draw(&self.blocks(), self.columns[0] != self.columns[1]).into())
+        Ok(svg::draw(&self.blocks(), self.columns[0] != self.columns[1], self.unit).into())
     }
 }

@@ -11,6 +11,7 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::record_batch::RecordBatch;
 
 use crate::error::{Error, Result};
+pub(crate) use cells::cells;
 pub use cells::format_duration;
 
 /// A way to write rows.

@@ -15,13 +15,17 @@ const MIN_BLOCK_WIDTH: f64 = 0.1;
 /// A change this small is shown as none.
 const NEUTRAL: f64 = 0.05;
 
-pub fn draw(blocks: &[Block<'_>], is_diff: bool) -> String {
+pub fn draw(blocks: &[Block<'_>], is_diff: bool, unit: &str) -> String {
     let inner = WIDTH - 2.0 * MARGIN;
     let visible = || blocks.iter().filter(|block| block.width * inner >= MIN_BLOCK_WIDTH);
     let height =
         HEADER + MARGIN + ROW * visible().map(|block| block.depth + 1).max().unwrap_or(0) as f64;
     let whole = blocks.first().map_or_else(Times::default, |block| block.times);
-    let title = format!("Mean critical path: {}", describe(whole, is_diff));
+    let title = format!(
+        "{}: {}",
+        if is_diff { "Baseline → target" } else { "Total" },
+        describe(whole, is_diff, unit)
+    );
     let mut svg = format!(
         r##"<?xml version="1.0" encoding="UTF-8"?>
 <svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" font-family="DejaVu Sans Mono, Menlo, Consolas, monospace" font-size="12" fill="#1c1c1c">
@@ -37,7 +41,7 @@ pub fn draw(blocks: &[Block<'_>], is_diff: bool) -> String {
         let (x, width) = (MARGIN + block.left * inner, block.width * inner);
         let y = height - MARGIN - ROW * (block.depth + 1) as f64;
         let fill = if is_diff { change_colour(block.times) } else { name_colour(block.name) };
-        let (name, times) = (escape(block.name), describe(block.times, is_diff));
+        let (name, times) = (escape(block.name), describe(block.times, is_diff, unit));
         svg.push_str(&format!(
             r##"<g><title>{name}: {times}</title><rect x="{x:.2}" y="{y}" width="{width:.2}" height="{}" fill="{fill}" stroke="#8a8a8a" stroke-width="0.4"/>"##,
             ROW - 1.0
@@ -72,9 +76,11 @@ fn legend() -> String {
     )
 }
 
-fn describe(Times { baseline, target }: Times, is_diff: bool) -> String {
+fn describe(Times { baseline, target }: Times, is_diff: bool, unit: &str) -> String {
+    let amount =
+        |value| if unit == "ns" { format_duration(value) } else { format!("{value} {unit}") };
     if !is_diff {
-        return format_duration(target);
+        return amount(target);
     }
     let sign = if target >= baseline { "+" } else { "" };
     let change = match (baseline > 0.0, target > 0.0) {
@@ -83,7 +89,7 @@ fn describe(Times { baseline, target }: Times, is_diff: bool) -> String {
         (true, false) => ", only in the baseline".to_owned(),
         (false, false) => String::new(),
     };
-    let [before, after, delta] = [baseline, target, target - baseline].map(format_duration);
+    let [before, after, delta] = [baseline, target, target - baseline].map(amount);
     format!("{before} → {after} ({sign}{delta}{change})")
 }
 

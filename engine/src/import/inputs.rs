@@ -9,14 +9,17 @@ use tempfile::TempDir;
 use walkdir::WalkDir;
 
 use super::archive;
+use super::options::ReadOptions;
 use crate::diagnostics::{Code, Diagnostics};
 use crate::error::{Error, Result};
-use crate::readers::spans::SpanFormat;
+use crate::readers::folded;
+use crate::readers::spans::{Mappings, SpanFormat, check_mappings};
+use crate::readers::tracepoints::TracepointFormat;
 use crate::store::Store;
 
 const HEAD_BYTES: u64 = 64 << 10;
 const MAX_ARCHIVE_NESTING: usize = 3;
-const FORMATS: &str = "tracefusion reads CTF (as LTTng writes it), OTLP, Jaeger JSON, Zipkin v2 and Chrome trace events, plain or in gzip, zstd, tar or zip";
+const FORMATS: &str = "tracefusion reads CTF (as LTTng writes it), the text of ftrace and of `perf script`, folded stacks, OTLP, Jaeger JSON, Zipkin v2, Chrome trace events and tables with `trace_id` and `span_id` (or `--map`), plain or in gzip, zstd, tar or zip";
 
 #[derive(Debug, Clone)]
 pub struct InputFile {
@@ -49,8 +52,11 @@ impl Labels {
 pub struct Inputs {
     pub ctf: Vec<CtfDirectory>,
     pub span_files: Vec<(SpanFormat, InputFile)>,
+    pub tracepoint_files: Vec<(TracepointFormat, InputFile)>,
+    pub folded: Vec<InputFile>,
     pub binaries: Vec<PathBuf>,
     pub labels: Labels,
+    mappings: Mappings,
     seen: BTreeSet<PathBuf>,
 }
 
@@ -58,6 +64,8 @@ pub struct Inputs {
 enum Kind {
     CtfMetadata,
     Spans(SpanFormat),
+    Tracepoints(TracepointFormat),
+    Folded,
     Elf,
     Archive,
     Other,
@@ -99,7 +107,8 @@ pub fn files_under(path: &Path) -> Result<Vec<PathBuf>> {
 
 /// A CTF trace's `metadata` file stands for its directory.
 pub fn searched_path(path: &Path) -> PathBuf {
-    let is_metadata = path.is_file() && kind_of(path).is_ok_and(|kind| kind == Kind::CtfMetadata);
+    let is_metadata = path.is_file()
+        && kind_of(path, &Mappings::new()).is_ok_and(|kind| kind == Kind::CtfMetadata);
     match path.parent().filter(|_| is_metadata) {
         Some(directory) if directory.as_os_str().is_empty() => ".".into(),
         directory => directory.unwrap_or(path).to_owned(),
@@ -111,7 +120,7 @@ fn head_of(path: &Path) -> std::io::Result<Vec<u8>> {
     File::open(path)?.take(HEAD_BYTES).read_to_end(&mut head).map(|_| head)
 }
 
-fn kind_of(path: &Path) -> std::io::Result<Kind> {
+fn kind_of(path: &Path, mappings: &Mappings) -> std::io::Result<Kind> {
     let head = head_of(path)?;
     Ok(if path.ends_with("metadata") && tracefusion_ctf::is_metadata(&head) {
         Kind::CtfMetadata
@@ -119,8 +128,14 @@ fn kind_of(path: &Path) -> std::io::Result<Kind> {
         Kind::Elf
     } else if archive::recognises(&head) {
         Kind::Archive
-    } else if let Some(format) = SpanFormat::recognise(&head) {
+    } else if let Some(format) = SpanFormat::recognise(path, &head, mappings) {
         Kind::Spans(format)
+    } else if tracefusion_ctf::is_stream(&head) {
+        Kind::Other
+    } else if let Some(format) = TracepointFormat::recognise(&head) {
+        Kind::Tracepoints(format)
+    } else if folded::recognises(&head) {
+        Kind::Folded
     } else {
         Kind::Other
     })
@@ -133,10 +148,11 @@ fn is_ctf_stream(path: &Path) -> bool {
 impl Inputs {
     pub fn find(
         paths: &[PathBuf],
-        symbol_directories: &[PathBuf],
+        options: &ReadOptions,
         diagnostics: &Diagnostics,
     ) -> Result<Self> {
-        let mut inputs = Self::default();
+        check_mappings(&options.mappings)?;
+        let mut inputs = Self { mappings: options.mappings.clone(), ..Self::default() };
         for path in paths {
             if Store::is_at(path) {
                 return Err(Error::Input(format!(
@@ -156,19 +172,27 @@ impl Inputs {
         if !inputs.has_traces() {
             return Err(Error::Input(format!("no input is a trace; {FORMATS}")));
         }
-        for directory in symbol_directories {
-            let is_elf = |path: &PathBuf| kind_of(path).is_ok_and(|kind| kind == Kind::Elf);
+        for directory in &options.symbols {
+            let is_elf = |path: &PathBuf| {
+                kind_of(path, &Mappings::new()).is_ok_and(|kind| kind == Kind::Elf)
+            };
             inputs.binaries.extend(files_under(directory)?.into_iter().filter(is_elf));
         }
         Ok(inputs)
     }
 
-    fn counts(&self) -> [usize; 3] {
-        [self.ctf.len(), self.span_files.len(), self.binaries.len()]
+    fn counts(&self) -> [usize; 2] {
+        [
+            self.ctf.len()
+                + self.span_files.len()
+                + self.tracepoint_files.len()
+                + self.folded.len(),
+            self.binaries.len(),
+        ]
     }
 
     fn has_traces(&self) -> bool {
-        !self.ctf.is_empty() || !self.span_files.is_empty()
+        self.counts()[0] > 0
     }
 
     fn is_new(&self, file: &Path) -> bool {
@@ -177,7 +201,10 @@ impl Inputs {
 
     pub fn sources(&self) -> Vec<String> {
         let traces = self.ctf.iter().map(|trace| trace.label.clone());
-        traces.chain(self.span_files.iter().map(|(_, file)| file.label.clone())).collect()
+        let spans = self.span_files.iter().map(|(_, file)| file);
+        let files =
+            self.tracepoint_files.iter().map(|(_, file)| file).chain(spans).chain(&self.folded);
+        traces.chain(files.map(|file| file.label.clone())).collect()
     }
 
     fn add(
@@ -194,7 +221,7 @@ impl Inputs {
             if !self.seen.insert(path.canonicalize().map_err(failed)?) {
                 continue;
             }
-            match kind_of(&path).map_err(failed)? {
+            match kind_of(&path, &self.mappings).map_err(failed)? {
                 Kind::CtfMetadata => {
                     let directory = path.parent().unwrap_or(&path).to_owned();
                     let label = self.labels.in_text(&directory.to_string_lossy());
@@ -204,6 +231,10 @@ impl Inputs {
                     );
                 }
                 Kind::Spans(format) => self.span_files.push((format, InputFile { path, label })),
+                Kind::Tracepoints(format) => {
+                    self.tracepoint_files.push((format, InputFile { path, label }))
+                }
+                Kind::Folded => self.folded.push(InputFile { path, label }),
                 Kind::Elf => self.binaries.push(path),
                 Kind::Archive => self.add_archive(&path, label, nesting, diagnostics)?,
                 Kind::Other => others.push(InputFile { path, label }),

@@ -1,6 +1,8 @@
 //! An import: readers, then the models, then the store, and last the commit.
 
+mod align;
 mod archive;
+mod boot_time;
 mod inputs;
 mod options;
 mod pipeline;
@@ -82,9 +84,9 @@ pub(crate) async fn import_as(
 
 /// A path's last part, without the extensions of archives and span files.
 pub(crate) fn default_name(path: &Path) -> String {
-    const EXTENSIONS: [&str; 12] = [
+    const EXTENSIONS: [&str; 14] = [
         ".gz", ".tgz", ".zip", ".zst", ".zstd", ".tzst", ".tar", ".jsonl", ".ndjson", ".json",
-        ".pb", ".otlp",
+        ".pb", ".txt", ".folded", ".otlp",
     ];
     let named = if path.file_name().is_some() {
         path.to_owned()

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 pub struct ReadOptions {
     pub(crate) symbols: Vec<PathBuf>,
     pub(crate) host_aliases: BTreeMap<String, String>,
+    pub(crate) mappings: BTreeMap<String, String>,
     pub(crate) clock_offsets: BTreeMap<String, i64>,
     pub(crate) keeps_clocks: bool,
     pub(crate) cache: Option<PathBuf>,
@@ -28,6 +29,12 @@ impl ReadOptions {
     /// Reads the host name `alias` as `host`.
     pub fn host_alias(mut self, alias: impl Into<String>, host: impl Into<String>) -> Self {
         self.host_aliases.insert(alias.into(), host.into());
+        self
+    }
+
+    /// In a table of spans, computes `column` from the table's own by a SQL expression.
+    pub fn map(mut self, column: impl Into<String>, expression: impl Into<String>) -> Self {
+        self.mappings.insert(column.into(), expression.into());
         self
     }
 

@@ -1,6 +1,5 @@
 //! The steps of an import, which block the calling thread and use the thread pool.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,13 +8,16 @@ use rayon::prelude::*;
 use tracefusion_udfs::schema::Table;
 use uuid::Uuid;
 
+use super::align::align;
+use super::boot_time;
 use super::inputs::{Inputs, Labels};
 use super::options::{ImportOptions, ReadOptions};
-use crate::clock::{self, Clocks};
 use crate::diagnostics::{Code, Diagnostics};
 use crate::error::{Error, Result};
 use crate::names::Names;
 use crate::readers::ctf::{self, Host};
+use crate::readers::folded;
+use crate::readers::tracepoints::{self, Survey};
 use crate::spans::{self, SpanRecord};
 use crate::store::{FORMAT_VERSION, Manifest, RecordingWriter};
 use crate::symbols::Binaries;
@@ -42,23 +44,37 @@ pub fn run(
     writer: &RecordingWriter,
 ) -> Result<Manifest> {
     let diagnostics = Diagnostics::default();
-    let inputs = Inputs::find(paths, &options.read.symbols, &diagnostics)?;
+    let inputs = Inputs::find(paths, &options.read, &diagnostics)?;
     let given_aliases = &options.read.host_aliases;
     let host_name = |name: &str| given_aliases.get(name).map_or(name, String::as_str).into();
     let mut hosts = ctf::open(&inputs.ctf, host_name, &inputs.labels, &diagnostics)?;
     let mut exported = read_spans(&inputs, &hosts, &options.read, &diagnostics)?;
+    let surveys = inputs
+        .tracepoint_files
+        .iter()
+        .map(|(format, file)| Survey::new(*format, file, &diagnostics));
+    let taken = hosts.iter().map(|host| Arc::clone(&host.name)).collect();
+    let mut surveys = boot_time::place(
+        surveys.collect::<Result<_>>()?,
+        &taken,
+        &exported,
+        &options.read,
+        &diagnostics,
+    )?;
     let sources = inputs.sources();
-    if hosts.is_empty() && exported.is_empty() {
+    if hosts.is_empty() && surveys.is_empty() && exported.is_empty() && inputs.folded.is_empty() {
         let files = sources.join(", ");
         return Err(Error::Input(format!(
             "{files} holds no spans; export traces, not only logs or metrics"
         )));
     }
-    let (clocks, mut host_names) = align(&mut hosts, &mut exported, &options.read)?;
+    let (clocks, mut host_names) = align(&mut hosts, &mut surveys, &mut exported, &options.read)?;
     host_names.sort();
-    let is_timed = !exported.is_empty() || hosts.iter().any(Host::has_timestamps);
+    let is_timed =
+        !exported.is_empty() || !surveys.is_empty() || hosts.iter().any(Host::has_timestamps);
     let has_wall_clock = exported.iter().any(|span| span.start > Some(LONGEST_UPTIME_NS))
-        || hosts.iter().any(|host| host.has_wall_clock);
+        || hosts.iter().any(|host| host.has_wall_clock)
+        || surveys.values().any(|survey| survey.anchor.is_some());
 
     let import = Import {
         writer: writer.clone(),
@@ -69,8 +85,14 @@ pub fn run(
         recording_labels: options.labels.clone().into_iter().collect(),
         has_span_files: !exported.is_empty(),
     };
-    let evidence =
+    let mut evidence: Vec<_> =
         hosts.into_iter().map(|host| ctf::read_host(host, &import)).collect::<Result<_>>()?;
+    for (host, mut survey) in surveys {
+        let mut found = tracepoints::feed(&survey, &host, &import)?;
+        found.adopt(boot_time::markers(&mut survey, &host, &exported), &import.names);
+        evidence.push(found);
+    }
+    inputs.folded.iter().try_for_each(|file| folded::read(file, &import))?;
     let spans = spans::write(exported, evidence, &import)?;
     clocks.write(&import, !options.read.keeps_clocks)?;
     let columns = import.diagnostics.columns();
@@ -79,7 +101,9 @@ pub fn run(
     let files = writer.finish()?;
     let events = || files.iter().filter(|file| file.event.is_some());
     let instants = || {
-        events()
+        files
+            .iter()
+            .filter(|file| file.event.is_some() || file.table == Table::Samples.name())
             .filter_map(|file| file.time)
             .chain(spans.period.map(|all| [all.start, all.end]))
             .flatten()
@@ -109,8 +133,11 @@ fn read_spans(
     options: &ReadOptions,
     diagnostics: &Diagnostics,
 ) -> Result<Vec<SpanRecord>> {
-    let files: Vec<_> =
-        inputs.span_files.par_iter().map(|(format, file)| format.read(file, diagnostics)).collect();
+    let files: Vec<_> = inputs
+        .span_files
+        .par_iter()
+        .map(|(format, file)| format.read(file, &options.mappings, diagnostics))
+        .collect();
     let mut spans: Vec<_> =
         files.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
     let containers = hosts
@@ -124,43 +151,4 @@ fn read_spans(
     }
     spans.extend(hosts.iter().flat_map(|host| host.exported_spans(diagnostics)));
     Ok(spans)
-}
-
-/// Corrects the hosts' and the spans' clocks, and returns the names of all hosts too.
-fn align(
-    hosts: &mut [Host],
-    spans: &mut [SpanRecord],
-    options: &ReadOptions,
-) -> Result<(Clocks, Vec<Arc<str>>)> {
-    // Times stay as they were where most requests begin, or else where a kernel was traced.
-    let mut preference: BTreeMap<&Arc<str>, (usize, bool)> = BTreeMap::new();
-    preference.extend(hosts.iter().map(|host| (&host.name, (0, host.has_kernel_trace()))));
-    for (span, host) in spans.iter().filter_map(|span| Some((span, span.host.as_ref()?))) {
-        preference.entry(host).or_default().0 += usize::from(span.parent_id.is_none());
-    }
-    let mut names: Vec<_> = preference.keys().map(|&name| Arc::clone(name)).collect();
-    names.sort_by_key(|name| Reverse(preference[name]));
-    if let Some(unknown) =
-        options.clock_offsets.keys().find(|given| names.iter().all(|name| **name != ***given))
-    {
-        return Err(Error::Input(format!(
-            "`--clock-offset` names the host '{unknown}', but the hosts are: {}",
-            names.join(", ")
-        )));
-    }
-
-    let mut messages = Vec::new();
-    if !options.keeps_clocks && names.len() > 1 {
-        messages = clock::from_spans(spans);
-        if hosts.len() > 1 {
-            messages
-                .extend(clock::from_packets(hosts.iter().flat_map(Host::tcp_packets).collect()));
-        }
-    }
-    let clocks = Clocks::align(&names, &options.clock_offsets, &messages);
-    hosts.iter_mut().for_each(|host| host.correct(clocks.correction(&host.name)));
-    for span in spans {
-        span.correct(span.host.as_deref().map(|host| clocks.correction(host)).unwrap_or_default());
-    }
-    Ok((clocks, names))
 }

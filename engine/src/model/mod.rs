@@ -50,7 +50,7 @@ impl<'a> HostModel<'a> {
             address_spaces: AddressSpaces::new(&import.binaries, import.names.clone()),
             marks: Marks::default(),
             user_losses: Periods::default(),
-            now: i64::MIN,
+            now: Period::POSSIBLE.start,
             host,
         }
     }
@@ -59,7 +59,7 @@ impl<'a> HostModel<'a> {
     #[inline]
     pub fn apply(&mut self, record: Record<'_>) -> Option<Tid> {
         // A clock that steps back must not make an interval negative.
-        self.now = self.now.max(record.ts);
+        self.now = record.ts.clamp(self.now, Period::POSSIBLE.end);
         let Record { cpu, origin, action, .. } = record;
         match (origin, action) {
             (Origin::Kernel(_), Action::Lost { until }) => {

@@ -55,7 +55,8 @@ pub async fn import_once(path: &Path, options: &ReadOptions) -> Result<(Store, M
 /// The part that all states of the path share, and the whole name.
 fn entry_name(path: &Path, options: &ReadOptions) -> Result<(String, String)> {
     let (mut key, mut state) = (XxHash64::with_seed(0), XxHash64::with_seed(0));
-    (&options.host_aliases, &options.clock_offsets, options.keeps_clocks).hash(&mut key);
+    (&options.host_aliases, &options.mappings, &options.clock_offsets, options.keeps_clocks)
+        .hash(&mut key);
     (env!("CARGO_PKG_VERSION"), FORMAT_VERSION).hash(&mut state);
     let traced = crate::import::searched_path(path);
     for root in std::iter::once(&traced).chain(&options.symbols) {

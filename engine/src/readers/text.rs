@@ -5,6 +5,11 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::Path;
 
+use crate::error::{Error, Result};
+use crate::import::InputFile;
+
+const MAX_LINE_BYTES: u64 = 16 << 20;
+
 const UTF8_MARK: &[u8] = b"\xef\xbb\xbf";
 
 /// How to read a UTF-16 unit, if the text starts with that encoding's mark or an ASCII character.
@@ -37,4 +42,34 @@ pub fn open(path: &Path) -> io::Result<Box<dyn BufRead + Send>> {
         file.consume(UTF8_MARK.len());
     }
     Ok(Box::new(file))
+}
+
+/// Gives `read` each line without its ending, with its number and whether it had an ending.
+pub fn for_each_line(
+    file: &InputFile,
+    mut read: impl FnMut(usize, &str, bool) -> Result<()>,
+) -> Result<()> {
+    let failed = |error| Error::reading(&file.label, error);
+    let mut reader = open(&file.path).map_err(failed)?;
+    let mut bytes = Vec::new();
+    for number in 1.. {
+        bytes.clear();
+        match reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes).map_err(failed)?
+            as u64
+        {
+            0 => break,
+            MAX_LINE_BYTES => {
+                return Err(Error::reading(
+                    &file.label,
+                    format!("line {number} is longer than the limit of 16 MiB"),
+                ));
+            }
+            _ => read(
+                number,
+                String::from_utf8_lossy(&bytes).trim_end_matches(['\n', '\r', ' ', '\t', '\u{1a}']),
+                bytes.ends_with(b"\n"),
+            )?,
+        }
+    }
+    Ok(())
 }

@@ -13,6 +13,7 @@ use tracefusion_udfs::{Period, Periods};
 use super::record::SpanRecord;
 use crate::diagnostics::{Code, Diagnostics, counted};
 use crate::model::kernel::Lifetimes;
+use crate::names::Names;
 
 /// How far a span's clock may be from the kernel's.
 const CLOCK_SLACK_NS: i64 = 100_000;
@@ -45,6 +46,18 @@ pub struct HostEvidence {
     pub threads: Lifetimes,
     pub presence: Presence,
     pub spans: Vec<SpanRecord>,
+}
+
+impl HostEvidence {
+    /// Adds spans that know their threads, and names their processes.
+    pub fn adopt(&mut self, mut spans: Vec<SpanRecord>, names: &Names) {
+        for span in &mut spans {
+            let leader =
+                span.pid.or(span.tid).and_then(|id| self.threads.at(id, span.period().start));
+            span.process_name = leader.and_then(|thread| thread.name).map(|name| names.text(name));
+        }
+        self.spans.append(&mut spans);
+    }
 }
 
 struct Witness<'a> {

@@ -166,8 +166,11 @@ impl SpanRecord {
     }
 
     pub fn period(&self) -> Period {
-        let start = self.start.unwrap_or(0);
-        Period::new(start, self.end.or(self.open_until).unwrap_or(start).max(start))
+        let start = self.start.unwrap_or(0).clamp(Period::POSSIBLE.start, Period::POSSIBLE.end);
+        Period::new(
+            start,
+            self.end.or(self.open_until).unwrap_or(start).clamp(start, Period::POSSIBLE.end),
+        )
     }
 
     pub fn correct(&mut self, correction: Correction) {

@@ -7,6 +7,7 @@ mod event_sink;
 mod interval_sink;
 mod manifest;
 mod reader;
+mod sample_sink;
 mod writer;
 
 use std::path::{Component, PathBuf};
@@ -23,6 +24,7 @@ pub use event_sink::{EventSink, EventTable};
 pub use interval_sink::{IntervalRow, IntervalSink};
 pub use manifest::{DataFile, FORMAT_VERSION, Manifest, Recording};
 pub use reader::StoredFile;
+pub use sample_sink::{Sample, SampleSink};
 pub use writer::RecordingWriter;
 
 /// The directory of manifests, which also marks a directory as a store.

@@ -65,7 +65,7 @@ impl SymbolTable {
     }
 }
 
-fn demangle(name: &str) -> String {
+pub fn demangle(name: &str) -> String {
     if let Ok(rust) = rustc_demangle::try_demangle(name) {
         return format!("{rust:#}");
     }

@@ -11,8 +11,8 @@ use tracefusion_udfs::schema::Tid;
 use crate::diagnostics::{Code, Diagnostics, counted};
 use crate::names::{Name, Names};
 use crate::record::Mapping;
-pub use elf::Binaries;
 use elf::SymbolTable;
+pub use elf::{Binaries, demangle, file_name};
 
 struct Region {
     mapping: Mapping,

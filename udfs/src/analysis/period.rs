@@ -8,6 +8,9 @@ pub struct Period {
 }
 
 impl Period {
+    /// The years 1897 to 2189. An import keeps times within them, so that no duration overflows.
+    pub const POSSIBLE: Self = Self { start: -(1 << 61), end: (3 << 61) - 1 };
+
     pub fn new(start: i64, end: i64) -> Self {
         Self { start, end }
     }

@@ -1,5 +1,6 @@
 //! `flame` and `flame_diff`
 
+use datafusion::arrow::array::AsArray;
 use datafusion::common::{Result, exec_err};
 use futures::stream::{self, StreamExt, TryStreamExt};
 
@@ -8,7 +9,7 @@ use super::output::{Output, Shape, batch_ranges, floats, int32s, stacks, texts};
 use crate::analysis::contexts::{Context, Contexts};
 use crate::analysis::flame::{self, Means, Profile};
 use crate::analysis::path::Walker;
-use crate::load::{Group, Kernel, Needs, Resources, Window};
+use crate::load::{Columns, Group, GroupKind, KEY_COLUMNS, Kernel, Needs, Resources, Window};
 use crate::schema::Column;
 use crate::schema::Type::{Float, Int32, Text, TextList};
 
@@ -106,12 +107,47 @@ pub async fn diff(
 }
 
 async fn fold(mut group: Group, contexts: &mut Contexts, resources: &Resources) -> Result<Profile> {
+    if group.kind == GroupKind::Samples {
+        return add_up(&group, contexts);
+    }
     let shared = resources.clone();
     let mut parts = resources
         .in_parallel(group.windows(resources), move |window| fold_window(window, shared.clone()));
     let mut profile = Profile::default();
     while let Some((part, its_contexts)) = parts.try_next().await? {
         profile.absorb(contexts, &part, &its_contexts);
+    }
+    Ok(profile)
+}
+
+/// Samples count as one execution, so that their weights are sums and not means.
+fn add_up(group: &Group, contexts: &mut Contexts) -> Result<Profile> {
+    let [.., stack, weight, unit] = KEY_COLUMNS.map(|key| key.0);
+    let mut profile = Profile::default();
+    profile.executions = 1;
+    let mut first_unit = None;
+    for batch in &group.batches {
+        let columns = Columns(batch);
+        for unit in columns.text(unit)?.iter().flatten() {
+            let first = first_unit.get_or_insert_with(|| unit.to_owned());
+            if first != unit {
+                return exec_err!(
+                    "{} mixes the units '{first}' and '{unit}'; select one",
+                    group.label
+                );
+            }
+        }
+        let (stacks, weights) =
+            (columns.get(stack, &TextList.data_type())?, columns.int64(weight)?);
+        for (frames, &weight) in stacks.as_list::<i32>().iter().flatten().zip(weights.values()) {
+            let frames = frames.as_string::<i32>().iter().flatten();
+            let context =
+                match frames.fold(Context::EMPTY, |outer, name| contexts.push_name(outer, name)) {
+                    Context::EMPTY => contexts.push_name(Context::EMPTY, "[unknown]"),
+                    context => context,
+                };
+            profile.add(context, weight.into());
+        }
     }
     Ok(profile)
 }

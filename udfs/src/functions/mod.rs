@@ -54,8 +54,8 @@ impl Function {
             Self::SpanSyscalls => "span_syscalls(g)",
             Self::ThreadEvents => "thread_events(g)",
             Self::CriticalPath => "critical_path(g)",
-            Self::Flame => "flame(g)",
-            Self::FlameDiff => "flame_diff(baseline, target)",
+            Self::Flame => "flame(g [, unit => 'samples'])",
+            Self::FlameDiff => "flame_diff(baseline, target [, unit => 'samples'])",
         }
     }
 
@@ -69,7 +69,9 @@ impl Function {
             Self::CriticalPath => {
                 "For each execution, the segments that its duration depends on. They tile it exactly."
             }
-            Self::Flame => "The critical paths of a group, folded: one row per calling context.",
+            Self::Flame => {
+                "The critical paths of a group, folded: one row per calling context. Given rows of `samples`, it adds up their weights, and `unit => 'samples'` or `'bytes'` replaces the `_ns` in the column names."
+            }
             Self::FlameDiff => {
                 "Two flames side by side: one row per context of either. The `self_delta_ns` sum to the difference in mean duration."
             }
@@ -90,6 +92,18 @@ impl Function {
 
     pub(crate) fn group_parameters(self) -> &'static [&'static str] {
         if self == Self::FlameDiff { &["baseline", "target"] } else { &["g"] }
+    }
+
+    pub(crate) fn options(self) -> &'static [&'static str] {
+        match self {
+            Self::SpanStates => &["self"],
+            Self::Flame | Self::FlameDiff => &["unit"],
+            _ => &[],
+        }
+    }
+
+    pub(crate) fn takes_samples(self) -> bool {
+        matches!(self, Self::Flame | Self::FlameDiff)
     }
 
     /// Whether its result begins with the columns of its group.

@@ -17,7 +17,7 @@ use crate::schema::{Tid, Type};
 
 /// The columns that identify an execution. The planner puts them first in a function's input, under
 /// the first name, from the group's column of the second name or else as nulls.
-pub const KEY_COLUMNS: [(&str, &str, Type); 8] = [
+pub const KEY_COLUMNS: [(&str, &str, Type); 11] = [
     ("group:recording", "recording", Type::Text),
     ("group:execution_id", "execution_id", Type::Text),
     ("group:trace_id", "trace_id", Type::Text),
@@ -26,6 +26,9 @@ pub const KEY_COLUMNS: [(&str, &str, Type); 8] = [
     ("group:tid", "tid", Type::Int32),
     ("group:start_ts", "start_ts", Type::Int64),
     ("group:end_ts", "end_ts", Type::Int64),
+    ("group:stack", "stack", Type::TextList),
+    ("group:weight", "weight", Type::Int64),
+    ("group:unit", "unit", Type::Text),
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Hash, Serialize, Deserialize)]
@@ -33,6 +36,8 @@ pub enum GroupKind {
     Spans,
     Requests,
     Intervals,
+    /// Weighted stacks, which are not executions.
+    Samples,
 }
 
 impl GroupKind {
@@ -42,7 +47,13 @@ impl GroupKind {
             Self::Spans => &["trace_id", "span_id"],
             Self::Requests => &["trace_id"],
             Self::Intervals => &["recording", "host", "tid", "start_ts", "end_ts"],
+            Self::Samples => &["stack", "weight"],
         }
+    }
+
+    /// The columns that count if the group has them.
+    pub fn optional_columns(self) -> &'static [&'static str] {
+        if self == Self::Samples { &["unit"] } else { &["recording", "execution_id"] }
     }
 }
 
@@ -71,6 +82,7 @@ pub struct Member {
 pub struct Group {
     /// Names the group in errors: "the target group of flame_diff".
     pub label: String,
+    pub kind: GroupKind,
     pub batches: Vec<RecordBatch>,
     /// By recording, where the group gives one.
     pub(super) members: BTreeMap<Option<Arc<str>>, Vec<Member>>,
@@ -87,13 +99,13 @@ impl Group {
     ) -> Result<Self> {
         let memory = resources.reservation();
         let mut group =
-            Self { label, batches: Vec::new(), members: BTreeMap::new(), rows: 0, memory };
+            Self { label, kind, batches: Vec::new(), members: BTreeMap::new(), rows: 0, memory };
         while let Some(batch) = input.try_next().await? {
             const MEMBER_BYTES: usize = size_of::<Member>() + 128;
             group
                 .memory
                 .try_grow(batch.get_array_memory_size() + batch.num_rows() * MEMBER_BYTES)?;
-            group.add(kind, &batch)?;
+            group.add(&batch)?;
             group.rows += batch.num_rows();
             group.batches.push(batch);
         }
@@ -104,7 +116,8 @@ impl Group {
         exec_datafusion_err!("{label} {problem}")
     }
 
-    fn add(&mut self, kind: GroupKind, batch: &RecordBatch) -> Result<()> {
+    fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        let kind = self.kind;
         for ((_, name, _), column) in KEY_COLUMNS.iter().zip(batch.columns()) {
             if kind.required_columns().contains(name) && column.logical_null_count() > 0 {
                 let advice =
@@ -112,8 +125,11 @@ impl Group {
                 return Err(Self::error(&self.label, advice));
             }
         }
+        if kind == GroupKind::Samples {
+            return Ok(());
+        }
         let columns = Columns(batch);
-        let [recording, id, trace_id, span_id, host, tid, start, end] =
+        let [recording, id, trace_id, span_id, host, tid, start, end, ..] =
             KEY_COLUMNS.map(|key| key.0);
         let recordings = columns.coded(recording, |name| Arc::<str>::from(name))?;
         let hosts = columns.coded(host, |name| Arc::<str>::from(name))?;

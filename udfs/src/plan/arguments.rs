@@ -64,7 +64,7 @@ fn plan_call(
             alias: None,
             sample: None,
         })?;
-        let kind = group_kind(&label, group.schema())?;
+        let kind = group_kind(function, &label, group.schema())?;
         inputs.push(with_keys(function, &label, kind, group)?);
         groups.push(kind);
     }
@@ -85,6 +85,20 @@ fn plan_call(
             "`self => true` leaves out child spans, so the group must be spans, not intervals"
         );
     }
+    let are_samples = groups.contains(&GroupKind::Samples);
+    if are_samples && groups.iter().any(|&kind| kind != GroupKind::Samples) {
+        return plan_err!("{} cannot compare samples with executions", function.name());
+    }
+    let unit = match arguments.remove("unit").map(|value| value.to_string()).as_deref() {
+        None | Some("'ns'") => "ns",
+        Some("'samples'") if are_samples => "samples",
+        Some("'bytes'") if are_samples => "bytes",
+        Some(other) => {
+            return plan_err!(
+                "`unit` is for rows of `samples`, and must be 'ns', 'samples' or 'bytes', not {other}"
+            );
+        }
+    };
     let node =
         CallNode::new(Call { function, groups, self_only, skipped: BTreeSet::new() }, inputs)?;
     let plan = LogicalPlan::Extension(Extension { node: Arc::new(node) });
@@ -93,7 +107,13 @@ fn plan_call(
     }
     // DataFusion would apply a condition with no columns, like `random() < 0.1`, to the groups
     // instead of to the result. No condition moves through a limit.
-    LogicalPlanBuilder::from(plan).limit(0, Some(isize::MAX as usize))?.build()
+    let fenced = LogicalPlanBuilder::from(plan).limit(0, Some(isize::MAX as usize))?;
+    let in_unit = |column: Column| match column.name.strip_suffix("_ns").filter(|_| unit != "ns") {
+        Some(stem) => Expr::Column(column.clone()).alias(format!("{stem}_{unit}")),
+        None => Expr::Column(column),
+    };
+    let columns: Vec<_> = fenced.schema().columns().into_iter().map(in_unit).collect();
+    fenced.project(columns)?.build()
 }
 
 /// Matches arguments to parameters, by name or else by position.
@@ -101,8 +121,7 @@ fn bind(
     function: Function,
     arguments: Vec<FunctionArg>,
 ) -> Result<BTreeMap<&'static str, ast::Expr>> {
-    let options: &[&str] = if function == Function::SpanStates { &["self"] } else { &[] };
-    let parameters = [function.group_parameters(), options].concat();
+    let parameters = [function.group_parameters(), function.options()].concat();
     let (name, syntax) = (function.name(), function.syntax());
     let mut bound = BTreeMap::new();
     for (position, mut argument) in arguments.into_iter().enumerate() {
@@ -128,13 +147,14 @@ fn bind(
     Ok(bound)
 }
 
-fn group_kind(label: &str, schema: &DFSchema) -> Result<GroupKind> {
+fn group_kind(function: Function, label: &str, schema: &DFSchema) -> Result<GroupKind> {
     let missing = |kind: GroupKind| {
         let required = kind.required_columns().iter();
         required.filter(|name| !schema.has_column_with_unqualified_name(name)).collect::<Vec<_>>()
     };
     let kinds = [GroupKind::Spans, GroupKind::Requests, GroupKind::Intervals];
-    if let Some(kind) = kinds.into_iter().find(|&kind| missing(kind).is_empty()) {
+    let samples = function.takes_samples().then_some(GroupKind::Samples);
+    if let Some(kind) = kinds.into_iter().chain(samples).find(|&kind| missing(kind).is_empty()) {
         return Ok(kind);
     }
     let lacking: Vec<_> =
@@ -156,14 +176,15 @@ fn with_keys(
     let mut columns = Vec::new();
     for (key, name, wanted) in KEY_COLUMNS {
         let is_used =
-            matches!(name, "recording" | "execution_id") || kind.required_columns().contains(&name);
+            kind.optional_columns().contains(&name) || kind.required_columns().contains(&name);
+        let expected = wanted.name();
         let wanted = wanted.data_type();
         let value = match schema.qualified_fields_with_unqualified_name(name).as_slice() {
             [_, _, ..] if is_used => {
                 return plan_err!("{label} has more than one column `{name}`; select just one");
             }
             [(_, field)] if is_used && !is_usable(name, field.data_type(), &wanted) => {
-                let wanted = if wanted.is_integer() { "an integer" } else { "text" };
+                let wanted = if wanted.is_integer() { "an integer" } else { expected };
                 return plan_err!(
                     "in {label}, `{name}` must be {wanted}, not {}",
                     field.data_type()
@@ -186,6 +207,8 @@ fn is_usable(name: &str, given: &DataType, wanted: &DataType) -> bool {
     match given {
         DataType::Null => true,
         DataType::Dictionary(_, values) => is_usable(name, values, wanted),
+        DataType::List(frame) if name == "stack" => frame.data_type().is_string(),
+        _ if name == "stack" => false,
         _ if name == "execution_id" => !given.is_nested(),
         _ if wanted.is_integer() => given.is_integer() || given.is_decimal(),
         _ => given.is_string(),

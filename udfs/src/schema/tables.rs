@@ -38,7 +38,7 @@ impl Table {
             Self::Threads => "One row per thread. A reused id has a row for each lifetime.",
             Self::ThreadStates => "What each thread was doing. A thread's rows tile its lifetime.",
             Self::Calls => "Function calls, from entry to exit.",
-            Self::Samples => "Sampled stacks. No reader fills this table yet.",
+            Self::Samples => "Sampled and folded stacks.",
             Self::Hosts => "The machines, and how their clocks were brought together.",
             Self::Logs => "Log lines. No reader fills this table yet.",
             Self::Counters => "Measurements over time. No reader fills this table yet.",
@@ -230,7 +230,7 @@ const SAMPLES: &[Column] = &[
     if_known(TID),
     if_known(TS),
     Column::required("weight", Int64, "How much the sample counts."),
-    Column::required("unit", Text, "The unit of `weight`."),
+    Column::required("unit", Text, "`ns`, `samples`, or the name of a hardware counter."),
     Column::required("stack", TextList, "Frames, root first."),
 ];
 
@@ -241,7 +241,7 @@ const HOSTS: &[Column] = &[
     Column::required(
         "clock_method",
         Text,
-        "`reference`, or what aligned it: `packets`, `spans`, `given` or `none`.",
+        "`reference`, or what aligned it: `packets`, `spans`, `wall_clock`, `threads`, `given` or `none`.",
     ),
     Column::optional("clock_drift_ppm", Float, "How fast the offset grows, in parts per million."),
 ];

@@ -191,8 +191,8 @@ impl Kernel {
             KernelAction::Switch { prev, departure, next, .. } => {
                 self.switch(cpu, prev, departure, next)
             }
-            KernelAction::Wake { stage, tid, cpu: target, .. } => {
-                self.wake(cpu, stage, tid, target)
+            KernelAction::Wake { stage, tid, cpu: target, in_interrupt, .. } => {
+                self.wake(cpu, stage, tid, target, in_interrupt)
             }
             KernelAction::Migrate { tid, cpu } => {
                 if let Some(slot) = self.slot(tid) {
@@ -301,8 +301,16 @@ impl Kernel {
         }
     }
 
-    fn wake(&mut self, cpu: Cpu, stage: WakeStage, tid: Tid, target: Option<Cpu>) {
-        let cause = match (self.cpus.interrupt_reason(cpu), self.cpus.occupant(cpu)) {
+    fn wake(
+        &mut self,
+        cpu: Cpu,
+        stage: WakeStage,
+        tid: Tid,
+        target: Option<Cpu>,
+        in_interrupt: bool,
+    ) {
+        let interrupt = self.cpus.interrupt_reason(cpu).or(in_interrupt.then_some(Reason::Irq));
+        let cause = match (interrupt, self.cpus.occupant(cpu)) {
             // The thread under an interrupt is a bystander.
             (Some(reason), _) => Cause { reason, waker: None },
             // So is one in user mode, where only an interrupt that was not traced can wake another.

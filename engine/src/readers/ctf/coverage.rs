@@ -10,7 +10,6 @@ use tracefusion_udfs::schema::Tid;
 use super::fields::Fields;
 use super::is_kernel;
 use crate::clock::Correction;
-use crate::diagnostics::{Code, Diagnostics};
 use crate::record::{Cpu, Enabled};
 
 const SWITCHES: &[&str] = &["sched_switch"];
@@ -35,22 +34,6 @@ fn declaring<'a>(
 pub fn enabled(streams: &[(Stream, Correction)]) -> Enabled {
     let has = |names| !declaring(streams, names).is_empty();
     Enabled { switches: has(SWITCHES), wakeups: has(WAKEUPS), interrupts: has(INTERRUPTS) }
-}
-
-pub fn report_missing(enabled: Enabled, host: &str, diagnostics: &Diagnostics) {
-    let (events, effect) = match enabled {
-        Enabled { switches: false, .. } => ("sched_switch", "thread states are unknown"),
-        Enabled { wakeups: false, .. } => ("sched_waking,sched_wakeup", "no wait has a cause"),
-        Enabled { interrupts: false, .. } => (
-            "irq_*,timer_hrtimer_expire_*",
-            "a wait that an interrupt ended can be blamed on a bystander",
-        ),
-        _ => return,
-    };
-    let message = format!(
-        "{effect}, as some kernel events were not recorded; add `lttng enable-event -k '{events}'`"
-    );
-    diagnostics.add(Code::MissingEvents, host, 1, message);
 }
 
 /// The times at which a CPU's scheduler events were not being kept, in order: before a snapshot's

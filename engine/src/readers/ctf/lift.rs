@@ -3,9 +3,10 @@
 use tracefusion_ctf::{EventColumns, Scope};
 use tracefusion_udfs::schema::Reason;
 
-use super::departure::StateEncoding;
 use super::fields::Fields;
 use crate::names::Names;
+use crate::readers::departure::StateEncoding;
+use crate::readers::interrupts;
 use crate::record::{
     Action, Interrupt, KernelAction, Mapping, SpanKey, SpanStart, UserAction, WakeStage,
 };
@@ -83,6 +84,7 @@ impl Lifter<'_> {
                         tid: tid.tid(row)?,
                         name: name.name(row, names),
                         cpu: cpu.cpu(row),
+                        in_interrupt: false,
                     })
                 });
             }
@@ -198,13 +200,8 @@ impl Lifter<'_> {
         };
         let (vector, device) = (fields.integers(&["vec"]), fields.texts(Scope::Payload, &["name"]));
         let reason = |row| match level {
-            Interrupt::Hard => device_reason(device.get(row).unwrap_or_default()),
-            Interrupt::Soft => match vector.get(row) {
-                Some(1 | 8) => Reason::Timer,
-                Some(2 | 3) => Reason::Network,
-                Some(4 | 5) => Reason::Disk,
-                _ => Reason::Irq,
-            },
+            Interrupt::Hard => interrupts::of_device(device.get(row).unwrap_or_default()),
+            Interrupt::Soft => interrupts::of_soft_vector(vector.get(row)),
             Interrupt::Vector if !stem.ends_with("local_timer") => Reason::Irq,
             Interrupt::Vector | Interrupt::TimerCallback => Reason::Timer,
         };
@@ -281,23 +278,5 @@ impl Lifter<'_> {
             }
             _ => {}
         }
-    }
-}
-
-/// What a hard interrupt is for, by the name that its driver gave it.
-fn device_reason(name: &str) -> Reason {
-    let is_virtio = |queue| name.starts_with("virtio") && name.contains(queue);
-    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
-    if name == "timer" || name == "arch_timer" {
-        Reason::Timer
-    } else if is_virtio("-req") || starts(&["nvme", "ahci", "ata_", "mpt", "megasas", "mmc"]) {
-        Reason::Disk
-    } else if is_virtio("-input.")
-        || is_virtio("-output.")
-        || starts(&["eth", "eno", "enp", "ens", "iwl", "mlx"])
-    {
-        Reason::Network
-    } else {
-        Reason::Irq
     }
 }

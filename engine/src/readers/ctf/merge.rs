@@ -11,7 +11,6 @@ use tracefusion_udfs::Period;
 use tracefusion_udfs::schema::Tid;
 
 use super::coverage::{self, cpu_of};
-use super::departure::StateEncoding;
 use super::events::EventWriter;
 use super::fields::Fields;
 use super::lift::Lifter;
@@ -22,6 +21,7 @@ use crate::error::{Error, Result};
 use crate::import::Import;
 use crate::model::HostModel;
 use crate::names::Names;
+use crate::readers::departure::StateEncoding;
 use crate::record::{Action, Cpu, Origin, Record, UserIds};
 use crate::spans::HostEvidence;
 use crate::store::EventSink;
@@ -154,7 +154,7 @@ impl Lane {
 pub fn read_host(host: Host, import: &Import) -> Result<HostEvidence> {
     let enabled = coverage::enabled(&host.streams);
     if host.has_kernel_trace() {
-        coverage::report_missing(enabled, &host.name, &import.diagnostics);
+        enabled.report_missing(&host.name, &import.diagnostics);
     }
     let uncovered = coverage::uncovered(&host.streams);
     let mut model = HostModel::new(

@@ -1,7 +1,6 @@
 //! CTF traces: opens them, and sorts their streams by host.
 
 mod coverage;
-mod departure;
 mod events;
 mod fields;
 mod lift;

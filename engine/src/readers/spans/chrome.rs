@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::json;
 use super::scalar::{Microseconds, Scalar, raw_text};
-use super::slices::Track;
+use crate::readers::slices::Track;
 use crate::spans::{Attributes, Resource, SpanRecord};
 
 #[derive(Deserialize, Default)]

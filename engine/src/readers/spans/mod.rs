@@ -7,8 +7,10 @@ mod otlp_binary;
 mod otlp_json;
 mod otlp_messages;
 mod scalar;
-mod slices;
+mod table;
 mod zipkin;
+
+use std::path::Path;
 
 use super::text;
 use crate::diagnostics::{Code, Diagnostics};
@@ -16,6 +18,7 @@ use crate::error::Result;
 use crate::import::InputFile;
 use crate::spans::SpanRecord;
 pub use otlp_binary::resource_spans;
+pub use table::{Mappings, check_mappings};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SpanFormat {
@@ -25,13 +28,15 @@ pub enum SpanFormat {
     Jaeger,
     Zipkin,
     Chrome,
+    Table(table::Layout),
 }
 
 impl SpanFormat {
-    pub fn recognise(head: &[u8]) -> Option<Self> {
+    pub fn recognise(path: &Path, head: &[u8], mappings: &Mappings) -> Option<Self> {
         let is_json = matches!(text::decode(head).trim_ascii_start().first(), Some(b'{' | b'['));
         let json = Self::by_json_keys(head).filter(|_| is_json);
-        json.or_else(|| otlp_binary::recognises(head).then_some(Self::OtlpBinary))
+        let known = json.or_else(|| otlp_binary::recognises(head).then_some(Self::OtlpBinary));
+        known.or_else(|| table::recognise(path, head, mappings).map(Self::Table))
     }
 
     /// The format whose keys the text has, wherever its JSON starts.
@@ -66,16 +71,23 @@ impl SpanFormat {
             Self::Jaeger => "Jaeger JSON",
             Self::Zipkin => "Zipkin v2 JSON",
             Self::Chrome => "Chrome trace JSON",
+            Self::Table(_) => "a table of spans",
         }
     }
 
-    pub fn read(self, file: &InputFile, diagnostics: &Diagnostics) -> Result<Vec<SpanRecord>> {
+    pub fn read(
+        self,
+        file: &InputFile,
+        mappings: &Mappings,
+        diagnostics: &Diagnostics,
+    ) -> Result<Vec<SpanRecord>> {
         let spans = match self {
             Self::OtlpJson => json::read(file, self, otlp_json::parse, diagnostics)?,
             Self::OtlpBinary => otlp_binary::read(file, diagnostics)?,
             Self::Jaeger => json::read(file, self, jaeger::parse, diagnostics)?,
             Self::Zipkin => zipkin::into_spans(json::read(file, self, zipkin::parse, diagnostics)?),
             Self::Chrome => chrome::into_spans(json::read(file, self, chrome::parse, diagnostics)?),
+            Self::Table(layout) => table::read(file, layout, mappings, diagnostics)?,
         };
         if spans.is_empty() {
             diagnostics.add(

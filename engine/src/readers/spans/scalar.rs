@@ -7,6 +7,8 @@ use serde::Deserialize;
 use serde::de::{self, Deserializer, Visitor};
 use serde_json::value::RawValue;
 
+use crate::readers::decimal::scaled;
+
 /// A string, a number or a boolean, as text. Null is empty.
 #[derive(Default)]
 pub struct Scalar<'a>(pub Cow<'a, str>);
@@ -67,21 +69,4 @@ impl<'de> Deserialize<'de> for Microseconds {
             || de::Error::custom(format!("the time {raw} is not a number of microseconds"));
         scaled(raw.get().trim_matches('"').trim(), 3).map(|ns| Self(Some(ns))).ok_or_else(invalid)
     }
-}
-
-/// A decimal number times `10^power`, without its fraction.
-fn scaled(text: &str, power: i32) -> Option<i64> {
-    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
-    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    let digits = fraction
-        .bytes()
-        .take(18)
-        .try_fold(whole.parse::<i128>().ok()?.checked_abs()?, |digits, digit| {
-            digits.checked_mul(10)?.checked_add(char::from(digit).to_digit(10)?.into())
-        })?;
-    let power = exponent.parse::<i32>().ok()?.checked_add(power - fraction.len().min(18) as i32)?;
-    let scale = 10_i128.checked_pow(power.unsigned_abs())?;
-    let magnitude =
-        i64::try_from(if power < 0 { digits / scale } else { digits.checked_mul(scale)? }).ok()?;
-    Some(if whole.starts_with('-') { -magnitude } else { magnitude })
 }

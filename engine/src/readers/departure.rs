@@ -28,7 +28,7 @@ impl StateEncoding {
         const UNINTERRUPTIBLE: i64 = 2;
         const IDLE_KERNEL_THREAD: i64 = 1026;
         match (state, self.old_preemption_bit) {
-            (0, _) | (256 | 2048 | 4096, None) => Departure::Preempted,
+            (0, _) | (256 | 1024 | 2048 | 4096, None) => Departure::Preempted,
             (_, Some(bit)) if state & bit != 0 => Departure::Preempted,
             (64, Some(_)) | (16 | 32, _) => Departure::Dead,
             (64 | 128, None) => Departure::AsleepOrDead,

@@ -1,0 +1,139 @@
+//! Places the kernel traces of ftrace and perf, which name no wall time and often no host.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use tracefusion_udfs::Periods;
+
+use super::options::ReadOptions;
+use crate::clock::{Anchor, Correction, Method};
+use crate::diagnostics::{Code, Diagnostics};
+use crate::error::{Error, Result};
+use crate::readers::tracepoints::Survey;
+use crate::spans::SpanRecord;
+
+/// A trace whose own reference is this exact needs no estimate.
+const EXACT_ENOUGH_NS: i64 = 10_000;
+
+/// A marker repeats a span of its thread and name if it begins inside that, or this close to it.
+const MARKER_SLACK_NS: i64 = 100_000;
+
+/// Names each trace's host and sets its offset from wall time. `taken` are the hosts that have
+/// another kernel trace.
+pub fn place(
+    surveys: Vec<Survey>,
+    taken: &BTreeSet<Arc<str>>,
+    spans: &[SpanRecord],
+    options: &ReadOptions,
+    diagnostics: &Diagnostics,
+) -> Result<BTreeMap<Arc<str>, Survey>> {
+    let mut instants: BTreeMap<Option<&Arc<str>>, Vec<_>> = BTreeMap::new();
+    for (span, tid) in
+        spans.iter().filter_map(|span| Some((span, span.attributes.tid("thread.id")?)))
+    {
+        instants
+            .entry(span.host.as_ref())
+            .or_default()
+            .extend([span.start, span.end].into_iter().flatten().map(|ts| (tid, ts)));
+    }
+    let mut placed: BTreeMap<Arc<str>, Survey> = BTreeMap::new();
+    for mut survey in surveys {
+        let Some(traced) = survey.period else {
+            return Err(Error::Input(format!("{} holds no events", survey.file.label)));
+        };
+        let own = survey.host.as_deref().unwrap_or("unknown");
+        let named =
+            options.host_aliases.get(own).map(|host| host.as_str().into()).or(survey.host.clone());
+        let candidates = || {
+            instants.iter().filter(|(host, _)| {
+                host.zip(named.as_ref()).is_none_or(|(host, named)| host == named)
+            })
+        };
+        let is_exact = survey.anchor.is_some_and(|anchor| anchor.error_ns <= EXACT_ENOUGH_NS);
+        let estimate = |(host, instants): (&Option<&Arc<str>>, &Vec<_>)| {
+            Some((host.cloned(), survey.on_cpu.estimate(instants, traced, survey.anchor)?))
+        };
+        let (matched, estimated) = candidates().filter(|_| !is_exact).find_map(estimate).unzip();
+        let sole = instants
+            .keys()
+            .flatten()
+            .next()
+            .filter(|_| instants.len() == 1)
+            .map(|&host| Arc::clone(host));
+        let has_candidates = candidates().next().is_some();
+        let host = named.clone().or(matched.flatten()).or(sole).unwrap_or_else(|| own.into());
+
+        let given = options.clock_offsets.get(&*host).map(|&offset_ns| Anchor {
+            offset_ns,
+            error_ns: 0,
+            method: Method::Given,
+        });
+        survey.anchor = given.or(estimated).or(survey.anchor);
+        survey.correction = Correction::shift(survey.anchor.map_or(0, |anchor| anchor.offset_ns));
+        let message = format!(
+            "its times count from boot, and its threads match no spans; `--clock-offset {host}=DURATION` gives the time from 1970 to that boot"
+        );
+        diagnostics.add(
+            Code::UnalignedClocks,
+            &survey.file.label,
+            (survey.anchor.is_none() && has_candidates).into(),
+            message,
+        );
+
+        let label = &survey.file.label;
+        match placed.get(&host) {
+            None if !taken.contains(&host) => drop(placed.insert(host, survey)),
+            Some(first)
+                if first
+                    .period
+                    .is_some_and(|first| first.start.abs_diff(traced.start) < 1_000_000) =>
+            {
+                diagnostics.add(
+                    Code::SkippedFile,
+                    label,
+                    1,
+                    format!("skipped: the same recording as {}", first.file.label),
+                );
+            }
+            _ => {
+                return Err(Error::Input(format!(
+                    "{label} is a second kernel trace of the host {host}; give them as two paths, or import them one at a time"
+                )));
+            }
+        }
+    }
+    Ok(placed)
+}
+
+/// A trace's markers on the common clock, without those that only repeat an exported span.
+pub fn markers(survey: &mut Survey, host: &Arc<str>, exported: &[SpanRecord]) -> Vec<SpanRecord> {
+    let mut markers = survey.take_markers();
+    let mut covered: FxHashMap<_, Vec<_>> = FxHashMap::default();
+    for span in exported
+        .iter()
+        .filter(|span| !markers.is_empty() && span.host.as_ref().is_none_or(|other| other == host))
+    {
+        covered
+            .entry((span.attributes.tid("thread.id"), &*span.name))
+            .or_default()
+            .push(span.period());
+    }
+    let covered: FxHashMap<_, Periods> =
+        covered.into_iter().map(|(key, periods)| (key, periods.into_iter().collect())).collect();
+    for marker in &mut markers {
+        marker.correct(survey.correction);
+        marker.host = Some(Arc::clone(host));
+    }
+    let repeats = |marker: &SpanRecord| {
+        let (start, spans) = (marker.period().start, covered.get(&(marker.tid, &*marker.name)));
+        marker.tid.is_some()
+            && spans.is_some_and(|spans| {
+                spans.meets(
+                    start.saturating_sub(MARKER_SLACK_NS),
+                    start.saturating_add(MARKER_SLACK_NS),
+                )
+            })
+    };
+    markers.into_iter().filter(|marker| !repeats(marker)).collect()
+}

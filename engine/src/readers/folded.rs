@@ -1,0 +1,53 @@
+//! Folded stacks: on each line, frames joined by semicolons, root first, and then a count.
+
+use super::text;
+use crate::diagnostics::{Code, counted};
+use crate::error::Result;
+use crate::import::{Import, InputFile};
+use crate::store::{Sample, SampleSink};
+
+fn parse(line: &str) -> Option<(&str, i64)> {
+    let (stack, count) = line.trim().rsplit_once([' ', '\t'])?;
+    Some((stack.trim_end(), count.parse().ok().filter(|count| *count >= 0)?))
+}
+
+fn is_comment(line: &str) -> bool {
+    line.trim().is_empty() || line.starts_with('#') || line.starts_with("//")
+}
+
+/// Any line can end in a number, so most of them must, and some must have several frames or end
+/// in `(file:line)`.
+pub fn recognises(head: &[u8]) -> bool {
+    let decoded = text::decode(head);
+    let text = String::from_utf8_lossy(&decoded);
+    let lines: Vec<_> = text.lines().filter(|line| !is_comment(line)).collect();
+    let stacks: Vec<_> = lines.iter().filter_map(|line| parse(line)).collect();
+    let is_stack = |text: &str| match text.contains(';') {
+        true => !text.contains("; "),
+        false => text.ends_with(')') && text.contains(':'),
+    };
+    let nested = stacks.iter().filter(|(stack, _)| is_stack(stack)).count();
+    nested > 0 && stacks.len() * 4 >= lines.len() * 3 && nested * 4 >= stacks.len()
+}
+
+pub fn read(file: &InputFile, import: &Import) -> Result<()> {
+    let mut samples = SampleSink::new(&import.writer, None);
+    let (mut skipped, mut first) = (0, None);
+    text::for_each_line(file, |number, line, _| match parse(line) {
+        _ if is_comment(line) => Ok(()),
+        Some((stack, weight)) => {
+            samples.add(Sample { tid: None, ts: None, weight, unit: "samples" }, stack.split(';'))
+        }
+        None => {
+            (skipped, first) = (skipped + 1, first.or(Some(number)));
+            Ok(())
+        }
+    })?;
+    let message = format!(
+        "skipped {} with no stack and whole count, the first at line {}",
+        counted(skipped, "line"),
+        first.unwrap_or(0)
+    );
+    import.diagnostics.add(Code::DamagedData, &file.label, skipped, message);
+    samples.finish()
+}

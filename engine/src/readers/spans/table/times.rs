@@ -1,0 +1,46 @@
+//! Instants and durations as tables spell them. Errors complete "it is 'text', which …".
+
+use datafusion::arrow::compute::kernels::cast_utils::string_to_timestamp_nanos;
+
+use super::headers::unit_power;
+use crate::readers::decimal::scaled;
+
+/// The years 1990 to 2200 in nanoseconds. The range is under a thousandfold, so one unit at most fits.
+const PLAUSIBLE: std::ops::Range<i64> = 631_152_000_000_000_000..7_258_118_400_000_000_000;
+
+type Read = Result<i64, &'static str>;
+
+/// `power` is the unit that the header gives.
+pub fn instant(text: &str, power: Option<i32>) -> Read {
+    if text.parse::<f64>().is_err() {
+        let iso =
+            text.strip_suffix(" UTC").unwrap_or(text).replacen('/', "-", 2).replacen(',', ".", 1);
+        return string_to_timestamp_nanos(&iso)
+            .map_err(|_| "is neither a number nor a time like 2024-05-07 11:06:56.9");
+    }
+    if text.split_once(['e', 'E']).is_some_and(|(digits, _)| digits.len() < 16) {
+        return Err("has lost its last digits, as when a spreadsheet saves it; export it again");
+    }
+    let by_size = || {
+        [0, 3, 6, 9]
+            .into_iter()
+            .find_map(|power| scaled(text, power).filter(|ns| PLAUSIBLE.contains(ns)))
+    };
+    power
+        .map_or_else(by_size, |power| scaled(text, power))
+        .ok_or("is no time since 1970 in a unit that its size or header tells")
+}
+
+pub fn duration(text: &str, power: Option<i32>) -> Read {
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let power = match &text[number.len()..] {
+        "" => power.ok_or("has no unit, and its header gives none")?,
+        unit => unit_power(&unit.to_lowercase()).ok_or("has an unknown unit")?,
+    };
+    // Before three digits, a comma could as well separate thousands.
+    let number = match number.trim_end().split_once(',') {
+        Some((whole, decimals)) if decimals.len() != 3 => format!("{whole}.{decimals}"),
+        _ => number.trim_end().to_owned(),
+    };
+    scaled(&number, power).ok_or("is not a plain number, with a point for its decimals")
+}

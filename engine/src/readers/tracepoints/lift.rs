@@ -1,0 +1,137 @@
+//! What Linux's tracepoints mean: from their names and fields to neutral actions.
+
+use tracefusion_udfs::schema::Reason;
+
+use super::{Event, Value};
+use crate::names::{Name, Names};
+use crate::readers::departure::StateEncoding;
+use crate::readers::interrupts;
+use crate::record::{Cpu, Departure, Interrupt, KernelAction, WakeStage};
+
+pub(super) struct Lifter<'a> {
+    pub names: &'a Names,
+    pub encoding: StateEncoding,
+    /// What the numbers of system calls depend on.
+    pub architecture: Option<&'a str>,
+}
+
+impl Lifter<'_> {
+    pub fn lift(&self, event: &Event<'_>) -> Option<KernelAction> {
+        let name = |key| event.text(key).map(|text| self.names.intern(text));
+        let cpu = |key| event.integer(key).and_then(|cpu| u16::try_from(cpu).ok()).map(Cpu);
+        let wake = |stage| {
+            let (in_interrupt, cpu) = (event.place.in_interrupt, cpu("target_cpu"));
+            Some(KernelAction::Wake {
+                stage,
+                tid: event.tid("pid")?,
+                name: name("comm"),
+                cpu,
+                in_interrupt,
+            })
+        };
+        Some(match event.name {
+            "sched_switch" => KernelAction::Switch {
+                prev: event.tid("prev_pid")?,
+                prev_name: name("prev_comm"),
+                departure: self.departure(event.get("prev_state")?),
+                next: event.tid("next_pid")?,
+                next_name: name("next_comm"),
+            },
+            "sched_waking" => wake(WakeStage::Begun)?,
+            "sched_wakeup" => wake(WakeStage::Done)?,
+            "sched_wakeup_new" => wake(WakeStage::First)?,
+            "sched_migrate_task" => {
+                KernelAction::Migrate { tid: event.tid("pid")?, cpu: cpu("dest_cpu")? }
+            }
+            "sched_process_fork" => KernelAction::Fork {
+                parent: event.tid("pid").or(event.tid("parent_pid"))?,
+                child: event.tid("child_pid")?,
+                pid: None,
+                name: name("child_comm"),
+                namespace: 0,
+            },
+            "sched_process_exec" => {
+                KernelAction::Exec { tid: event.tid("pid")?, old_tid: event.tid("old_pid")? }
+            }
+            "sched_process_exit" => KernelAction::Exiting { tid: event.tid("pid")? },
+            "sched_process_free" => KernelAction::Freed { tid: event.tid("pid")? },
+            "task_rename" => KernelAction::Listed {
+                tid: event.tid("pid")?,
+                pid: None,
+                name: name("newcomm"),
+                asleep: false,
+            },
+            "block_rq_complete" => KernelAction::Device(Reason::Disk),
+            "netif_receive_skb" => KernelAction::Device(Reason::Network),
+            other => return self.syscall(event, other).or_else(|| interrupt(event, other)),
+        })
+    }
+
+    fn departure(&self, state: Value<'_>) -> Departure {
+        match state {
+            Value::Int(bits) => self.encoding.departure(bits),
+            Value::Hex(bits) => self.encoding.departure(bits.cast_signed()),
+            Value::Text(letters) if letters.starts_with(['R', 'W']) || letters.ends_with('+') => {
+                Departure::Preempted
+            }
+            Value::Text("X" | "Z" | "x") => Departure::Dead,
+            // `N`, no load, marks an idle kernel thread.
+            Value::Text(letters) if letters.starts_with('D') && !letters.contains('N') => {
+                Departure::Uninterruptible
+            }
+            Value::Text(_) => Departure::Asleep,
+        }
+    }
+
+    fn syscall(&self, event: &Event<'_>, event_name: &str) -> Option<KernelAction> {
+        let entered = event_name.strip_prefix("sys_enter");
+        let name = match entered.or(event_name.strip_prefix("sys_exit"))?.strip_prefix('_') {
+            Some(name) => self.names.intern(name),
+            None => self.numbered_syscall(event.integer("id")?),
+        };
+        if entered.is_none() {
+            return Some(KernelAction::SyscallExit {
+                name: Some(name),
+                result: event.integer("ret"),
+            });
+        }
+        let futex = event
+            .integer("uaddr")
+            .or(event.integer("arg0"))
+            .filter(|_| &*self.names.text(name) == "futex");
+        Some(KernelAction::SyscallEntry { name, futex })
+    }
+
+    fn numbered_syscall(&self, number: i64) -> Name {
+        let known = usize::try_from(number).ok().and_then(|number| match self.architecture? {
+            "x86_64" => syscalls::x86_64::Sysno::new(number).map(|call| call.name()),
+            "aarch64" | "arm64" => syscalls::aarch64::Sysno::new(number).map(|call| call.name()),
+            _ => None,
+        });
+        known.map_or_else(
+            || self.names.intern(&format!("syscall_{number}")),
+            |name| self.names.intern(name),
+        )
+    }
+}
+
+fn interrupt(event: &Event<'_>, event_name: &str) -> Option<KernelAction> {
+    let (stem, suffix) = event_name.rsplit_once('_')?;
+    let (level, reason) = match stem {
+        "irq_handler" => {
+            (Interrupt::Hard, interrupts::of_device(event.text("name").unwrap_or_default()))
+        }
+        "softirq" => (Interrupt::Soft, interrupts::of_soft_vector(event.integer("vec"))),
+        "hrtimer_expire" => (Interrupt::TimerCallback, Reason::Timer),
+        "local_timer" => (Interrupt::Vector, Reason::Timer),
+        "reschedule" | "call_function" | "call_function_single" | "irq_work" | "ipi" => {
+            (Interrupt::Vector, Reason::Irq)
+        }
+        _ => return None,
+    };
+    match suffix {
+        "entry" => Some(KernelAction::InterruptEntry { level, reason }),
+        "exit" => Some(KernelAction::InterruptExit { level }),
+        _ => None,
+    }
+}

@@ -1,0 +1,111 @@
+//! Recovers fields from the text that the kernel and its tools print for an event.
+
+use super::{Fields, Value};
+
+const ARGUMENTS: [&str; 6] = ["arg0", "arg1", "arg2", "arg3", "arg4", "arg5"];
+
+/// Text that has no known layout is one field, `text`.
+pub fn fields<'a>(event: &str, payload: &'a str) -> Fields<'a> {
+    let fields = match event {
+        "tracing_mark_write" | "print" | "bprint" | "0" => None,
+        "sys_enter" | "sys_exit" => raw_syscall(payload),
+        _ if event.starts_with("sys_enter_") => named_arguments(payload),
+        _ if event.starts_with("sys_exit_") => {
+            hex(payload).map(|bits| vec![("ret", Value::Int(bits.cast_signed()))])
+        }
+        _ => None,
+    };
+    let is_free_text = matches!(event, "tracing_mark_write" | "print" | "bprint" | "0");
+    let fields = fields.or_else(|| {
+        (!is_free_text).then(|| pairs(payload).or_else(|| short_form(event, payload)))?
+    });
+    fields.unwrap_or_else(|| {
+        Some(("text", Value::Text(payload))).filter(|_| !payload.is_empty()).into_iter().collect()
+    })
+}
+
+fn hex(text: &str) -> Option<u64> {
+    u64::from_str_radix(text.trim().trim_start_matches("0x"), 16).ok()
+}
+
+fn typed<'a>(key: &'a str, text: &'a str) -> (&'a str, Value<'a>) {
+    // A name can look like a number, and `%p` prints an address without its `0x`.
+    let is_name = key.ends_with("comm") || key.ends_with("name");
+    let number = match text {
+        _ if is_name => None,
+        _ if text.starts_with("0x") || (text.len() == 16 && key.ends_with("timer")) => {
+            hex(text).map(Value::Hex)
+        }
+        _ => text.parse().ok().map(Value::Int),
+    };
+    (key, number.unwrap_or(Value::Text(text)))
+}
+
+/// `a=1 comm=two words [action=RCU]`
+fn pairs(payload: &str) -> Option<Fields<'_>> {
+    let starts = payload.match_indices('=').filter_map(|(equals, _)| {
+        let before =
+            payload[..equals].trim_end_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
+        let is_key = before.len() < equals && (before.is_empty() || before.ends_with([' ', '[']));
+        is_key.then_some((before.len(), equals))
+    });
+    let mut starts = starts.peekable();
+    starts.peek().filter(|(key, _)| *key == 0)?;
+    let mut fields = Vec::with_capacity(8);
+    while let Some((key, equals)) = starts.next() {
+        let value = &payload[equals + 1..starts.peek().map_or(payload.len(), |next| next.0)];
+        let value = value.strip_suffix(" [").unwrap_or(value).trim_end().trim_end_matches(" ==>");
+        let value =
+            value.strip_suffix(']').filter(|_| payload[..key].ends_with('[')).unwrap_or(value);
+        fields.push(typed(&payload[key..equals], value));
+    }
+    Some(fields)
+}
+
+/// `uaddr: 7f00, op: 81`, always in hexadecimal.
+fn named_arguments(payload: &str) -> Option<Fields<'_>> {
+    let argument = |pair| {
+        str::split_once(pair, ": ")
+            .and_then(|(key, value)| Some((key, Value::Hex(hex(value.split(' ').next()?)?))))
+    };
+    payload.split_terminator(", ").map(argument).collect()
+}
+
+/// `NR 202 (7f00, 80, …)` or `NR 202 = 0`
+fn raw_syscall(payload: &str) -> Option<Fields<'_>> {
+    let (number, rest) = payload.strip_prefix("NR ")?.split_once(' ')?;
+    let mut fields = vec![typed("id", number)];
+    match rest.strip_prefix("= ") {
+        Some(result) => fields.push(typed("ret", result)),
+        None => {
+            let values = rest.trim_matches(['(', ')']).split(", ");
+            fields.extend(
+                ARGUMENTS
+                    .into_iter()
+                    .zip(values)
+                    .filter_map(|(key, value)| Some((key, Value::Hex(hex(value)?)))),
+            );
+        }
+    }
+    Some(fields)
+}
+
+/// The tools' own spelling: `sh:86 [120] S ==> idle:0 [120]`, or `sh:86 [120] CPU:001`.
+fn short_form<'a>(event: &str, payload: &'a str) -> Option<Fields<'a>> {
+    let task = |text: &'a str, [comm, pid, prio]: [&'a str; 3]| {
+        let (who, rest) = text.rsplit_once(" [")?;
+        let ((name, id), (priority, rest)) = (who.rsplit_once(':')?, rest.split_once(']')?);
+        Some((vec![typed(comm, name), typed(pid, id), typed(prio, priority)], rest.trim()))
+    };
+    if event == "sched_switch" {
+        let (prev, next) = payload.split_once(" ==> ")?;
+        let (mut fields, state) = task(prev, ["prev_comm", "prev_pid", "prev_prio"])?;
+        fields.push(typed("prev_state", state));
+        fields.extend(task(next, ["next_comm", "next_pid", "next_prio"])?.0);
+        return Some(fields);
+    }
+    let (mut fields, rest) =
+        task(payload, ["comm", "pid", "prio"]).filter(|_| event.starts_with("sched_wak"))?;
+    fields.extend(rest.split_once("CPU:").map(|(_, cpu)| typed("target_cpu", cpu)));
+    Some(fields)
+}

@@ -1,0 +1,131 @@
+//! The text of `perf script`: a line for each record, then the frames of its stack, leaf first.
+
+use tracefusion_udfs::schema::Tid;
+
+use super::line::{around_timestamp, strip_cpu};
+use super::{Event, Fact, Item, Place, Value, Visit, payload};
+use crate::error::Result;
+use crate::import::InputFile;
+use crate::readers::decimal::scaled;
+use crate::readers::text;
+use crate::symbols::{demangle, file_name};
+
+/// `COMM [PID/]TID [CPU] TIME: [PERIOD] EVENT: REST`
+struct Header<'a> {
+    place: Place,
+    period: Option<i64>,
+    event: &'a str,
+    rest: &'a str,
+}
+
+fn header(line: &str) -> Option<Header<'_>> {
+    around_timestamp(line).find_map(|(before, ts, after)| {
+        let (task, cpu) = strip_cpu(before).map_or((before, None), |(task, cpu)| (task, Some(cpu)));
+        let ids = task.rsplit_once(' ')?.1;
+        let (pid, tid) =
+            ids.split_once('/').map_or((None, ids), |(pid, tid)| (pid.parse().ok().map(Tid), tid));
+        let place = Place { ts, cpu, tid: Tid(tid.parse().ok()?), pid, in_interrupt: false };
+        let counted = after
+            .split_once(' ')
+            .and_then(|(period, after)| Some((period.parse().ok()?, after.trim_start())));
+        let (period, after) =
+            counted.map_or((None, after), |(period, after)| (Some(period), after));
+        let (event, rest) = after.split_once(' ').unwrap_or((after, ""));
+        let event =
+            event.strip_suffix(':').or(event.starts_with("PERF_RECORD_").then_some(event))?;
+        Some(Header { place, period, event, rest: rest.trim() })
+    })
+}
+
+/// Many logs have lines like a header, so the event must be a tracepoint or come with a frame.
+pub(super) fn starts_with_record<'a>(mut lines: impl Iterator<Item = &'a str>) -> bool {
+    lines.next().and_then(header).is_some_and(|header| {
+        tracepoint(header.event).is_some()
+            || frame(header.rest).or_else(|| frame(lines.next()?)).is_some()
+    })
+}
+
+/// `sched:sched_switch` is one, and `cycles:ppp` is a counter with modifiers.
+fn tracepoint(event: &str) -> Option<&str> {
+    let (_, name) = event.split_once(':')?;
+    name.contains(|c| !"ukhIGHpPSDWeb".contains(c)).then_some(name)
+}
+
+/// `ADDRESS SYMBOL+0xOFFSET (FILE)` as a name that is the same in every run.
+fn frame(line: &str) -> Option<String> {
+    let (address, rest) = line.trim().split_once(' ')?;
+    u64::from_str_radix(address, 16).ok()?;
+    let (symbol, file) = rest.strip_suffix(')')?.rsplit_once(" (")?;
+    Some(match symbol.rsplit_once("+0x").map_or(symbol, |(name, _)| name) {
+        "[unknown]" => format!("[{}]", file_name(file).trim_matches(['[', ']'])),
+        name => demangle(name),
+    })
+}
+
+fn fact(comment: &str) -> Option<Item<'_>> {
+    let (key, value) = comment.trim_start_matches("# ").split_once(": ")?;
+    let fact = match key.trim() {
+        "hostname" => Fact::Host,
+        "os release" => Fact::KernelRelease,
+        "arch" => Fact::Architecture,
+        "reference time" => {
+            let mut instants =
+                value.split(" = ").skip(1).map(|part| scaled(part.split(' ').next()?, 9));
+            return Some(Item::WallClock {
+                wall_ns: instants.next()??,
+                trace_ns: instants.next()??,
+            });
+        }
+        _ => return None,
+    };
+    Some(Item::About(fact, value.trim()))
+}
+
+pub(super) fn scan(file: &InputFile, visit: &mut Visit<'_>) -> Result<()> {
+    let (mut record, mut stack) = (String::new(), Vec::new());
+    text::for_each_line(file, |number, line, _| {
+        if let Some(frame) = line
+            .starts_with([' ', '\t'])
+            .then(|| frame(line))
+            .flatten()
+            .filter(|_| header(line).is_none())
+        {
+            stack.push(frame);
+            return Ok(());
+        }
+        emit(&std::mem::take(&mut record), std::mem::take(&mut stack), visit)?;
+        match line {
+            _ if line.starts_with('#') => fact(line).map_or(Ok(()), &mut *visit),
+            _ if line.trim().is_empty() => Ok(()),
+            _ if header(line).is_none() => visit(Item::Unreadable { line: number }),
+            _ => {
+                line.clone_into(&mut record);
+                Ok(())
+            }
+        }
+    })?;
+    emit(&record, stack, visit)
+}
+
+fn emit(record: &str, mut stack: Vec<String>, visit: &mut Visit<'_>) -> Result<()> {
+    let Some(Header { place, period, event, rest }) = header(record) else { return Ok(()) };
+    stack.reverse();
+    if event.starts_with("PERF_RECORD_") {
+        let lost = rest.strip_prefix("lost ").and_then(|count| count.parse().ok()).zip(place.cpu);
+        return lost.map_or(Ok(()), |(count, cpu)| visit(Item::Lost { cpu, count }));
+    }
+    if let Some(name) = tracepoint(event) {
+        let (mut fields, frames) = (payload::fields(name, rest), stack.join(";"));
+        fields.extend((!stack.is_empty()).then_some(("stack", Value::Text(&frames))));
+        return visit(Item::Event(Event { place, name, fields }));
+    }
+    if stack.is_empty() {
+        stack.extend(frame(rest));
+    }
+    let (weight, unit) = match (period, event.split([':', '/']).next().unwrap_or(event)) {
+        (None, _) => (1, "samples"),
+        (Some(period), "cpu-clock" | "task-clock") => (period, "ns"),
+        (Some(period), counter) => (period, counter),
+    };
+    visit(Item::Sample { place, weight, unit, stack: &stack })
+}

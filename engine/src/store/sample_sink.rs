@@ -1,0 +1,74 @@
+//! Gathers sampled stacks into row groups.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{
+    ArrayBuilder, Int32Builder, Int64Builder, ListBuilder, StringBuilder,
+};
+use tracefusion_udfs::schema::{Table, Tid};
+
+use super::RecordingWriter;
+use super::writer::TableWriter;
+use crate::error::Result;
+
+const ROW_GROUP_FRAME_BYTES: usize = 16 << 20;
+const ROW_GROUP_SAMPLES: usize = 1 << 16;
+
+pub struct Sample<'a> {
+    pub tid: Option<Tid>,
+    pub ts: Option<i64>,
+    pub weight: i64,
+    pub unit: &'a str,
+}
+
+#[derive(Default)]
+struct Columns {
+    host: StringBuilder,
+    tid: Int32Builder,
+    ts: Int64Builder,
+    weight: Int64Builder,
+    unit: StringBuilder,
+    stack: ListBuilder<StringBuilder>,
+}
+
+pub struct SampleSink {
+    host: Option<Arc<str>>,
+    writer: TableWriter,
+    columns: Columns,
+}
+
+impl SampleSink {
+    pub fn new(writer: &RecordingWriter, host: Option<&Arc<str>>) -> Self {
+        let writer = writer.table(Table::Samples, host.map(|host| &**host));
+        Self { host: host.cloned(), writer, columns: Columns::default() }
+    }
+
+    /// `frames` go from the root to the leaf.
+    pub fn add<'a>(
+        &mut self,
+        sample: Sample<'_>,
+        frames: impl Iterator<Item = &'a str>,
+    ) -> Result<()> {
+        let Columns { host, tid, ts, weight, unit, stack } = &mut self.columns;
+        host.append_option(self.host.as_deref());
+        tid.append_option(sample.tid.map(|tid| tid.0));
+        ts.append_option(sample.ts);
+        weight.append_value(sample.weight);
+        unit.append_value(sample.unit);
+        stack.append_value(frames.map(Some));
+        let is_full = stack.len() >= ROW_GROUP_SAMPLES
+            || stack.values().values_slice().len() >= ROW_GROUP_FRAME_BYTES;
+        if is_full { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let Columns { host, tid, ts, weight, unit, stack } = &mut self.columns;
+        let builders: [&mut dyn ArrayBuilder; 6] = [host, tid, ts, weight, unit, stack];
+        let columns = builders.map(|builder| builder.finish()).into();
+        self.writer.write(move || Ok(columns))
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.flush()
+    }
+}
