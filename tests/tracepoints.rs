@@ -8,13 +8,23 @@ use crate::support::{Sandbox, assert_time_is_conserved, number, public, query, s
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs ../shared"]
-async fn ftrace_and_perf_text_blame_the_holder_with_no_clock_option() {
-    for (name, without_markers) in
-        [("mutex-ftrace", false), ("mutex-ftrace", true), ("mutex-perf", false)]
-    {
+async fn ftrace_and_perf_blame_the_holder_with_no_clock_option() {
+    let cases: [(&str, &[&str]); 6] = [
+        ("mutex-ftrace", &[]),
+        ("mutex-ftrace", &["trace.txt", "trace.dat"]),
+        ("mutex-ftrace", &["trace.txt", "trace-v6.dat"]),
+        ("mutex-ftrace", &["trace.dat", "trace-v6.dat"]),
+        ("mutex-ftrace", &["trace.dat", "trace-v6.dat", "markers"]),
+        ("mutex-perf", &[]),
+    ];
+    for (name, removed) in cases {
         let sandbox = Sandbox::new();
         sandbox.unpack(shared(&format!("lab/{name}.tar.zst")));
-        if without_markers {
+        for part in removed {
+            if *part != "markers" {
+                std::fs::remove_file(sandbox.path(name).join(part)).unwrap();
+                continue;
+            }
             // Without its markers, nothing in the file tells the time of day.
             let text = sandbox.read("mutex-ftrace/trace.txt");
             let lines =
@@ -121,4 +131,37 @@ fn on_cpu_time_is_the_same_in_every_spelling_and_is_perfettos() {
     let perfetto =
         rows.map(|cells| (cells[0].parse().unwrap(), cells[3].parse().unwrap())).collect();
     assert_close(on_cpu("ftrace/android12-from-perfetto.txt.zst"), perfetto);
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn trace_dat_has_the_events_that_the_kernel_printed() {
+    let sandbox = Sandbox::new();
+    sandbox.unpack(shared("lab/mutex-ftrace.tar.zst"));
+    // The kernel rounds to microseconds, and prints a marker under another name.
+    let sql = "SELECT (ts + 500) / 1000, cpu, tid, replace(name, 'tracing_mark_write', 'print'), fields['next_comm'], fields['ret'] FROM events ORDER BY 1, 2, 4";
+    let events = |file: &str| {
+        sandbox.rows(
+            &[
+                &format!("mutex-ftrace/{file}"),
+                "--clock-offset",
+                "web-1=0s",
+                "--host",
+                "unknown=web-1",
+            ],
+            sql,
+        )
+    };
+    let printed = events("trace.txt");
+    assert_eq!(printed.len(), 54_336);
+    for file in ["trace.dat", "trace-v6.dat"] {
+        let binary = events(file);
+        assert_eq!(binary.len(), printed.len());
+        binary.iter().zip(&printed).for_each(|(binary, printed)| assert_eq!(binary, printed));
+    }
+
+    let whole = std::fs::read(sandbox.path("mutex-ftrace/trace-v6.dat")).unwrap();
+    sandbox.write("cut.dat", &whole[..whole.len() - 100_000]);
+    let found = sandbox.rows(&["cut.dat"], "SELECT event_count BETWEEN 50000 AND 54335, code FROM recordings, diagnostics WHERE code LIKE 'trunc%'");
+    assert_eq!(found, ["true,truncated_file"]);
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use tracefusion_udfs::Periods;
+use tracefusion_udfs::{Period, Periods};
 
 use super::options::ReadOptions;
 use crate::clock::{Anchor, Correction, Method};
@@ -42,6 +42,15 @@ pub fn place(
         let Some(traced) = survey.period else {
             return Err(Error::Input(format!("{} holds no events", survey.file.label)));
         };
+        // Text has times in microseconds.
+        let is_same = |other: Period| {
+            other.start.abs_diff(traced.start).max(other.end.abs_diff(traced.end)) <= 1_000
+        };
+        if let Some(first) = placed.values().find(|first| first.period.is_some_and(is_same)) {
+            let message = format!("skipped: the same recording as {}", first.file.label);
+            diagnostics.add(Code::SkippedFile, &survey.file.label, 1, message);
+            continue;
+        }
         let own = survey.host.as_deref().unwrap_or("unknown");
         let named =
             options.host_aliases.get(own).map(|host| host.as_str().into()).or(survey.host.clone());
@@ -82,26 +91,12 @@ pub fn place(
         );
 
         let label = &survey.file.label;
-        match placed.get(&host) {
-            None if !taken.contains(&host) => drop(placed.insert(host, survey)),
-            Some(first)
-                if first
-                    .period
-                    .is_some_and(|first| first.start.abs_diff(traced.start) < 1_000_000) =>
-            {
-                diagnostics.add(
-                    Code::SkippedFile,
-                    label,
-                    1,
-                    format!("skipped: the same recording as {}", first.file.label),
-                );
-            }
-            _ => {
-                return Err(Error::Input(format!(
-                    "{label} is a second kernel trace of the host {host}; give them as two paths, or import them one at a time"
-                )));
-            }
+        if taken.contains(&host) || placed.contains_key(&host) {
+            return Err(Error::Input(format!(
+                "{label} is a second kernel trace of the host {host}; give them as two paths, or import them one at a time"
+            )));
         }
+        placed.insert(host, survey);
     }
     Ok(placed)
 }

@@ -19,7 +19,7 @@ use crate::store::Store;
 
 const HEAD_BYTES: u64 = 64 << 10;
 const MAX_ARCHIVE_NESTING: usize = 3;
-const FORMATS: &str = "tracefusion reads CTF (as LTTng writes it), the text of ftrace and of `perf script`, folded stacks, OTLP, Jaeger JSON, Zipkin v2, Chrome trace events and tables with `trace_id` and `span_id` (or `--map`), plain or in gzip, zstd, tar or zip";
+const FORMATS: &str = "tracefusion reads CTF (as LTTng writes it), `trace.dat`, the text of ftrace and of `perf script`, folded stacks, OTLP, Jaeger JSON, Zipkin v2, Chrome trace events and tables with `trace_id` and `span_id` (or `--map`), plain or in gzip, zstd, tar or zip";
 
 #[derive(Debug, Clone)]
 pub struct InputFile {

@@ -84,9 +84,9 @@ pub(crate) async fn import_as(
 
 /// A path's last part, without the extensions of archives and span files.
 pub(crate) fn default_name(path: &Path) -> String {
-    const EXTENSIONS: [&str; 14] = [
+    const EXTENSIONS: [&str; 15] = [
         ".gz", ".tgz", ".zip", ".zst", ".zstd", ".tzst", ".tar", ".jsonl", ".ndjson", ".json",
-        ".pb", ".txt", ".folded", ".otlp",
+        ".pb", ".txt", ".dat", ".folded", ".otlp",
     ];
     let named = if path.file_name().is_some() {
         path.to_owned()

@@ -5,16 +5,19 @@
 
 mod feed;
 mod ftrace;
+mod layout;
 mod lift;
 mod line;
 mod payload;
 mod perf_script;
 mod survey;
 mod tables;
+mod trace_dat;
 
 use tracefusion_udfs::schema::Tid;
 
 use super::text;
+use crate::diagnostics::Code;
 use crate::error::Result;
 use crate::import::InputFile;
 use crate::record::Cpu;
@@ -25,6 +28,7 @@ pub use survey::Survey;
 pub enum TracepointFormat {
     /// Also as systrace and `trace-cmd report` print it.
     FtraceText,
+    TraceDat,
     PerfScript,
 }
 
@@ -85,7 +89,7 @@ enum Item<'a> {
         unit: &'a str,
         stack: &'a [String],
     },
-    /// Events of this CPU are missing just before its next one.
+    /// Events of this CPU are missing from its last one to its next, if there is one.
     Lost {
         cpu: Cpu,
         count: u64,
@@ -98,6 +102,7 @@ enum Item<'a> {
         wall_ns: i64,
         trace_ns: i64,
     },
+    Problem(Code, String),
     Unreadable {
         line: usize,
     },
@@ -114,6 +119,9 @@ type Visit<'a> = dyn FnMut(Item<'_>) -> Result<()> + 'a;
 
 impl TracepointFormat {
     pub fn recognise(head: &[u8]) -> Option<Self> {
+        if head.starts_with(trace_dat::MAGIC) {
+            return Some(Self::TraceDat);
+        }
         let decoded = text::decode(head);
         let text = String::from_utf8_lossy(&decoded);
         let lines = || {
@@ -130,6 +138,7 @@ impl TracepointFormat {
     fn scan(self, file: &InputFile, visit: &mut Visit<'_>) -> Result<()> {
         match self {
             Self::FtraceText => ftrace::scan(file, visit),
+            Self::TraceDat => trace_dat::scan(file, visit),
             Self::PerfScript => perf_script::scan(file, visit),
         }
     }

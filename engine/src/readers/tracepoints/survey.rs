@@ -77,6 +77,7 @@ impl Survey {
                     survey.losing.push(cpu);
                     lost = lost.saturating_add(count);
                 }
+                Item::Problem(code, message) => diagnostics.add(code, &file.label, 1, message),
                 Item::Overwritten => was_overwritten = true,
                 Item::About(Fact::Host, name) => survey.host = Some(name.into()),
                 Item::About(Fact::KernelRelease, release) => {
@@ -93,6 +94,10 @@ impl Survey {
         })?;
         for (&cpu, seen) in survey.cpus.iter().filter(|_| was_overwritten) {
             survey.losses.push((Period::new(i64::MIN, seen.first.0), cpu));
+        }
+        for &cpu in &survey.losing {
+            let last = survey.cpus.get(&cpu).map_or(i64::MIN, |seen| seen.last);
+            survey.losses.push((Period::new(last, i64::MAX), cpu));
         }
         survey.losses.sort_unstable();
 
@@ -165,7 +170,7 @@ impl Survey {
             }
         }
         if matches!(event.name, "tracing_mark_write" | "print" | "0") {
-            let text = event.text("text").unwrap_or_default();
+            let text = event.text("text").or(event.text("buf")).unwrap_or_default();
             self.add_marker(
                 event.place,
                 text.trim_start_matches("tracing_mark_write:").trim_start(),
