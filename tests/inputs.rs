@@ -241,3 +241,15 @@ fn a_jaeger_response_cut_short_gives_its_whole_traces() {
     assert_eq!(sandbox.rows(&["cut.json"], "SELECT name FROM spans"), ["get", "query"]);
     assert_eq!(sandbox.rows(&["cut.json"], "SELECT code FROM diagnostics"), ["truncated_file"]);
 }
+
+#[test]
+fn nothing_spans_a_stream_that_is_cut_inside_its_first_packet() {
+    let sandbox = Sandbox::new();
+    sandbox.trace("paths");
+    for stream in ["paths/kernel/channel_1", "paths/ust/channel_1"] {
+        sandbox.write(stream, &fs::read(sandbox.path(stream)).unwrap()[..50]);
+    }
+    let waits =
+        "SELECT sum(blocked_ns), sum(unknown_ns) FROM span_states(requests) WHERE name = 'chain'";
+    assert_eq!(sandbox.rows(&["paths"], waits), ["0,50"]);
+}

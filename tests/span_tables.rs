@@ -60,6 +60,8 @@ fn what_is_ambiguous_is_an_error_that_map_settles() {
     let fails = |more: &[&str], message| {
         sandbox.fail(&[&arguments, more, &["-c", BRIEF]].concat(), 1, message)
     };
+    sandbox.write("ids.csv", "trace_id,span_id,name\n1,a,get\n");
+    sandbox.fail(&["ids.csv", "-c", BRIEF], 1, "ids.csv is not a trace");
     sandbox.fail(&["t.csv", "-c", BRIEF], 1, "t.csv is not a trace");
     fails(
         &[],

@@ -40,6 +40,7 @@ fn a_failed_import_leaves_the_store_as_it_was() {
     let before = snapshot(&sandbox.path("store"));
     sandbox.write("notes.txt", "not a trace");
     sandbox.write("empty", "");
+    sandbox.write("program", "\x7fELF\0 \"resourceSpans\"");
     sandbox.write("folder/notes.txt", "not a trace");
     sandbox.write("broken/metadata", "/* CTF 1.8 */\ntrace { byte_order = sideways; };");
     sandbox.write("bad.json", "{\"resourceSpans\": 5}");
@@ -50,6 +51,7 @@ fn a_failed_import_leaves_the_store_as_it_was() {
     let cases = [
         ("missing", "missing does not exist"),
         ("notes.txt", "notes.txt is not a trace; tracefusion reads"),
+        ("program", "program is not a trace"),
         ("empty", "empty is empty"),
         ("folder", "folder holds no trace"),
         ("broken", "broken/metadata, line 2: `byte_order` must be"),

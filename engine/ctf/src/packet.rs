@@ -26,6 +26,7 @@ pub fn is_stream(head: &[u8]) -> bool {
 #[derive(Debug, Clone)]
 pub(crate) struct Packet {
     pub offset: u64,
+    /// 0 if only its header is there.
     pub size_bytes: u64,
     pub content_bits: u64,
     pub begin_cycles: Option<u64>,
@@ -65,7 +66,7 @@ impl StreamFile {
         let mut file = File::open(path).map_err(Error::io(path))?;
         let size = file.metadata().map_err(Error::io(path))?.len();
         let mut cursor = Cursor::new();
-        let mut packets = Vec::new();
+        let mut packets: Vec<Packet> = Vec::new();
         let mut problem = None;
         let mut offset = 0;
         while offset < size && problem.is_none() {
@@ -84,7 +85,13 @@ impl StreamFile {
                     packets.push(packet);
                 }
                 Err(Damage::BadMagic) if offset == 0 => return Ok(None),
-                Ok(_) | Err(Damage::Overrun) => {
+                cut @ (Ok(_) | Err(Damage::Overrun)) => {
+                    // Its header still tells whose events are missing, and since when.
+                    let (content_bits, size_bytes) = (cursor.position(), 0);
+                    packets.extend(cut.map(|packet| {
+                        let discarded = packets.last().map_or(0, |before| before.discarded);
+                        Packet { content_bits, size_bytes, end: packet.begin, discarded, ..packet }
+                    }));
                     let message = format!(
                         "the file is truncated, {left} bytes into the packet at byte {offset}"
                     );
@@ -101,7 +108,7 @@ impl StreamFile {
 
     /// How many whole packets the file has.
     pub fn packet_count(&self) -> usize {
-        self.packets.len()
+        self.packets.iter().filter(|packet| packet.size_bytes > 0).count()
     }
 
     /// Why the file's end was left unread, if it was.

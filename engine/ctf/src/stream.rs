@@ -26,6 +26,8 @@ pub enum GapCause {
     MissingPackets(u64),
     /// The rest of a packet does not decode, for the reason given.
     Damaged(String),
+    /// The rest of the file is unreadable, as [`StreamFile::problem`] says.
+    UnreadableEnd,
 }
 
 /// A time in which a stream's events are missing.
@@ -109,7 +111,8 @@ impl Stream {
 
     fn join(mut files: Vec<StreamFile>) -> Self {
         let place = |packet: &Packet| (packet.begin, packet.sequence);
-        files.sort_by_key(|file| file.packets.first().map(place));
+        // Of two copies of a file, the whole one is read.
+        files.sort_by_key(|file| (file.packets.first().map(place), file.problem().is_some()));
         let mut packets = Vec::new();
         let mut read_up_to = None;
         for (number, file) in files.iter().enumerate() {
@@ -270,6 +273,12 @@ impl Stream {
             (count > 0).then(|| Gap { start: end, end: next.begin.unwrap_or(end).max(end), cause })
         });
         gaps.extend(missing);
+        if file.problem().is_some()
+            && file.packets.last().is_some_and(|last| last.offset == packet.offset)
+        {
+            let resumes = following.and_then(|next| next.begin).unwrap_or(i64::MAX);
+            gaps.push(Gap { start: end, end: resumes.max(end), cause: GapCause::UnreadableEnd });
+        }
         gaps
     }
 }

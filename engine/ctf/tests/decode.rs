@@ -189,6 +189,11 @@ fn a_truncated_file_gives_its_whole_packets() {
     for cut in 13..data.len() {
         let decoded = check(PACKETS, &data[..cut]);
         assert_eq!(decoded.events, ["1000000002 tick n=1"]);
+        let last = decoded.gaps.last().unwrap();
+        assert_eq!(
+            (last.start, last.end, &last.cause),
+            (1_000_000_018, i64::MAX, &GapCause::UnreadableEnd)
+        );
         assert!(decoded.problem.unwrap().contains("the packet at byte 12"));
     }
 }

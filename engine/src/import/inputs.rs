@@ -19,7 +19,7 @@ use crate::store::Store;
 
 const HEAD_BYTES: u64 = 64 << 10;
 const MAX_ARCHIVE_NESTING: usize = 3;
-const FORMATS: &str = "tracefusion reads CTF (as LTTng writes it), `trace.dat`, the text of ftrace and of `perf script`, folded stacks, OTLP, Jaeger JSON, Zipkin v2, Chrome trace events and tables with `trace_id` and `span_id` (or `--map`), plain or in gzip, zstd, tar or zip";
+const FORMATS: &str = "tracefusion reads CTF (as LTTng writes it), `trace.dat`, the text of ftrace and of `perf script`, folded stacks, OTLP, Jaeger JSON, Zipkin v2, Chrome trace events and tables of span ids and times (see `--map`), plain or in gzip, zstd, tar or zip";
 
 #[derive(Debug, Clone)]
 pub struct InputFile {
@@ -298,7 +298,10 @@ fn no_trace(path: &Path, files: &[PathBuf]) -> Error {
         format!(
             "{shown} has CTF data but not its `metadata` file; give the whole directory of the trace"
         )
-    } else if let Some(format) = head_of(path).ok().and_then(|head| SpanFormat::by_json_keys(&head))
+    } else if let Some(format) = head_of(path)
+        .ok()
+        .filter(|head| !head.contains(&0))
+        .and_then(|head| SpanFormat::by_json_keys(&head))
     {
         format!("{shown} has other text before its {}; remove that text", format.name())
     } else if path.is_dir() {

@@ -10,10 +10,10 @@ use super::writer::TableWriter;
 use super::{EventSchema, RecordingWriter};
 use crate::error::{OrStoreError, Result};
 
-const ROW_GROUP_EVENTS: usize = 1 << 17;
+const ROW_GROUP_EVENTS: usize = 1 << 16;
 
 /// For all types together. Past it, the type that takes most is written early.
-const BUFFERED_BYTES: usize = 96 << 20;
+const BUFFERED_BYTES: usize = 48 << 20;
 
 #[derive(Debug, Clone, Copy)]
 pub struct EventTable(usize);

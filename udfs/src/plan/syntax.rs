@@ -14,6 +14,7 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
 use crate::functions::Function;
+use crate::schema::Table;
 
 /// Call this on every statement before planning it.
 pub fn expand_group_arguments(statement: &mut Statement) {
@@ -60,6 +61,15 @@ impl VisitorMut for Expander {
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<()> {
+        // DataFusion passes no named arguments to a table function of scalars.
+        if let TableFactor::Table { name, args: Some(arguments), .. } = factor
+            && name.to_string() == Table::Events.name()
+            && let [argument] = arguments.args.as_mut_slice()
+            && let (Some(name), value) = parts(argument)
+            && name == "name"
+        {
+            *argument = FunctionArg::Unnamed(value.clone());
+        }
         if let TableFactor::Table { name, args: Some(arguments), .. } = factor
             && let Some(function) = called_function(name)
         {

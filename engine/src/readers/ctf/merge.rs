@@ -239,6 +239,8 @@ impl Losses {
                 GapCause::DiscardedEvents(count) => (Code::LostEvents, *count, ""),
                 GapCause::MissingPackets(count) => (Code::LostPackets, *count, ""),
                 GapCause::Damaged(detail) => (Code::DamagedData, 1, detail.as_str()),
+                // It was reported when the file was opened.
+                GapCause::UnreadableEnd => continue,
             };
             let entry = self.0.entry((chunk.path.clone(), code));
             let (lost, gaps, nanoseconds, _) =

@@ -29,7 +29,9 @@ pub fn recognise(path: &Path, head: &[u8], mappings: &Mappings) -> Option<Layout
             |name: &String| name.len() > 1 && mappings.values().any(|sql| sql.contains(name));
         let headers =
             Headers::new(names.iter().chain(mappings.keys().filter(|_| names.iter().any(is_used))));
+        // Many results have ids but no times, and people save them beside their traces.
         names.len() > 2
+            && (headers.missing().is_none() || !mappings.is_empty())
             && [Role::TraceId, Role::SpanId].into_iter().all(|role| headers.column(role).is_some())
     })
 }

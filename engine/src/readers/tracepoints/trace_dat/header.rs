@@ -185,7 +185,9 @@ impl Header {
             "zlib" => Some(Compression::Zlib),
             "none" => None,
             other => {
-                return Err(io::Error::other(format!("its compression, {other}, is not supported")));
+                return Err(io::Error::other(format!(
+                    "its compression, {other}, is not supported"
+                )));
             }
         };
         file.string()?;
