@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::support::{Sandbox, query, shared};
+use crate::support::{Sandbox, public, query, shared};
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs ../shared"]
@@ -26,6 +26,36 @@ async fn public_ctf_traces_have_the_expected_counts() {
             let is_close = |expected: i64| (found[column].as_i64().unwrap() - expected).abs() <= 1;
             assert!(expected.parse().ok().is_none_or(is_close), "{}: {column} of {found}", row[0]);
         }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs ../shared"]
+async fn threads_are_on_a_cpu_exactly_between_their_switches() {
+    const STAYS: &str = "
+        WITH switches AS (
+            SELECT recording, host, next_tid AS tid, ts AS start_ts,
+                   lead(ts) OVER (PARTITION BY host, cpu ORDER BY ts) AS end_ts
+            FROM events('sched_switch')
+        ),
+        stays AS (SELECT * FROM switches WHERE end_ts IS NOT NULL AND tid <> 0)
+        SELECT count(*) > 300 AND bool_and(running_ns + syscall_ns + interrupted_ns = end_ts - start_ts) AS holds
+        FROM span_states(stays)";
+    let archives = [
+        "lab-simple-kernel",
+        "lab-wget",
+        "lab-apt",
+        "lab-yum",
+        "lab-cat-kernel-ust",
+        "synctraces",
+        "many-threads",
+        "bug446190",
+        "flipping-endianness",
+    ];
+    let sandbox = Sandbox::new();
+    for name in archives {
+        let engine = sandbox.engine(&[&public(&format!("ctf/{name}.tar.zst"))]).await;
+        assert_eq!(query(&engine, STAYS).await[0]["holds"], true, "{name}");
     }
 }
 
