@@ -1,8 +1,6 @@
-//! Finds the traces among the paths that a user gave, by their content.
+//! Finds the traces among the paths that a user gave, unpacking archives on the way.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
@@ -10,16 +8,14 @@ use walkdir::WalkDir;
 
 use super::archive;
 use super::options::ReadOptions;
+use super::recognise::{FORMATS, Kind, is_ctf_stream, kind_of, no_trace, searched_path};
 use crate::diagnostics::{Code, Diagnostics};
 use crate::error::{Error, Result};
-use crate::readers::folded;
 use crate::readers::spans::{Mappings, SpanFormat, check_mappings};
 use crate::readers::tracepoints::TracepointFormat;
 use crate::store::Store;
 
-const HEAD_BYTES: u64 = 64 << 10;
 const MAX_ARCHIVE_NESTING: usize = 3;
-const FORMATS: &str = "tracefusion reads CTF (as LTTng writes it), `trace.dat`, the text of ftrace and of `perf script`, folded stacks, OTLP, Jaeger JSON, Zipkin v2, Chrome trace events and tables of span ids and times (see `--map`), plain or in gzip, zstd, tar or zip";
 
 #[derive(Debug, Clone)]
 pub struct InputFile {
@@ -60,17 +56,6 @@ pub struct Inputs {
     seen: BTreeSet<PathBuf>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Kind {
-    CtfMetadata,
-    Spans(SpanFormat),
-    Tracepoints(TracepointFormat),
-    Folded,
-    Elf,
-    Archive,
-    Other,
-}
-
 /// The files at or under a path, in order. Stores, and version control's own files, are left out.
 pub fn files_under(path: &Path) -> Result<Vec<PathBuf>> {
     if path.to_str().is_some_and(|text| text.contains("://")) && !path.exists() {
@@ -103,46 +88,6 @@ pub fn files_under(path: &Path) -> Result<Vec<PathBuf>> {
         }
     }
     Ok(files)
-}
-
-/// A CTF trace's `metadata` file stands for its directory.
-pub fn searched_path(path: &Path) -> PathBuf {
-    let is_metadata = path.is_file()
-        && kind_of(path, &Mappings::new()).is_ok_and(|kind| kind == Kind::CtfMetadata);
-    match path.parent().filter(|_| is_metadata) {
-        Some(directory) if directory.as_os_str().is_empty() => ".".into(),
-        directory => directory.unwrap_or(path).to_owned(),
-    }
-}
-
-fn head_of(path: &Path) -> std::io::Result<Vec<u8>> {
-    let mut head = Vec::new();
-    File::open(path)?.take(HEAD_BYTES).read_to_end(&mut head).map(|_| head)
-}
-
-fn kind_of(path: &Path, mappings: &Mappings) -> std::io::Result<Kind> {
-    let head = head_of(path)?;
-    Ok(if path.ends_with("metadata") && tracefusion_ctf::is_metadata(&head) {
-        Kind::CtfMetadata
-    } else if head.starts_with(b"\x7fELF") {
-        Kind::Elf
-    } else if archive::recognises(&head) {
-        Kind::Archive
-    } else if let Some(format) = SpanFormat::recognise(path, &head, mappings) {
-        Kind::Spans(format)
-    } else if tracefusion_ctf::is_stream(&head) {
-        Kind::Other
-    } else if let Some(format) = TracepointFormat::recognise(&head) {
-        Kind::Tracepoints(format)
-    } else if folded::recognises(&head) {
-        Kind::Folded
-    } else {
-        Kind::Other
-    })
-}
-
-fn is_ctf_stream(path: &Path) -> bool {
-    head_of(path).is_ok_and(|head| tracefusion_ctf::is_stream(&head))
 }
 
 impl Inputs {
@@ -290,25 +235,4 @@ impl Inputs {
         self.labels.0.push((directory, unpacked.path.to_string_lossy().into_owned(), label));
         self.add(files_under(&unpacked.path)?, nesting + 1, diagnostics)
     }
-}
-
-fn no_trace(path: &Path, files: &[PathBuf]) -> Error {
-    let shown = path.display();
-    Error::Input(if files.iter().any(|file| is_ctf_stream(file)) {
-        format!(
-            "{shown} has CTF data but not its `metadata` file; give the whole directory of the trace"
-        )
-    } else if let Some(format) = head_of(path)
-        .ok()
-        .filter(|head| !head.contains(&0))
-        .and_then(|head| SpanFormat::by_json_keys(&head))
-    {
-        format!("{shown} has other text before its {}; remove that text", format.name())
-    } else if path.is_dir() {
-        format!("{shown} holds no trace and is not a store; {FORMATS}")
-    } else if path.metadata().is_ok_and(|file| file.len() == 0) {
-        format!("{shown} is empty, so it is not a trace")
-    } else {
-        format!("{shown} is not a trace; {FORMATS}")
-    })
 }

@@ -6,6 +6,7 @@ mod boot_time;
 mod inputs;
 mod options;
 mod pipeline;
+mod recognise;
 
 use std::path::{Path, PathBuf};
 
@@ -14,9 +15,10 @@ use uuid::Uuid;
 
 use crate::error::{Error, Result};
 use crate::store::{Manifest, Recording, RecordingWriter, Store};
-pub(crate) use inputs::{CtfDirectory, InputFile, Labels, files_under, searched_path};
+pub(crate) use inputs::{CtfDirectory, InputFile, Labels, files_under};
 pub use options::{ImportOptions, ReadOptions};
 pub(crate) use pipeline::Import;
+pub(crate) use recognise::searched_path;
 
 const MAX_NAME_BYTES: usize = 80;
 

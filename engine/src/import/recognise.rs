@@ -1,0 +1,87 @@
+//! Tells what a file is from its first bytes.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use super::archive;
+use crate::error::Error;
+use crate::readers::folded;
+use crate::readers::spans::{Mappings, SpanFormat};
+use crate::readers::tracepoints::TracepointFormat;
+
+const HEAD_BYTES: u64 = 64 << 10;
+pub const FORMATS: &str = "tracefusion reads CTF (as LTTng writes it), `trace.dat`, the text of ftrace and of `perf script`, folded stacks, OTLP, Jaeger JSON, Zipkin v2, Chrome trace events and tables of span ids and times (see `--map`), plain or in gzip, zstd, tar or zip";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    CtfMetadata,
+    Spans(SpanFormat),
+    Tracepoints(TracepointFormat),
+    Folded,
+    Elf,
+    Archive,
+    Other,
+}
+
+/// A CTF trace's `metadata` file stands for its directory.
+pub fn searched_path(path: &Path) -> PathBuf {
+    let is_metadata = path.is_file()
+        && kind_of(path, &Mappings::new()).is_ok_and(|kind| kind == Kind::CtfMetadata);
+    match path.parent().filter(|_| is_metadata) {
+        Some(directory) if directory.as_os_str().is_empty() => ".".into(),
+        directory => directory.unwrap_or(path).to_owned(),
+    }
+}
+
+fn head_of(path: &Path) -> std::io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    File::open(path)?.take(HEAD_BYTES).read_to_end(&mut head).map(|_| head)
+}
+
+pub fn kind_of(path: &Path, mappings: &Mappings) -> std::io::Result<Kind> {
+    let head = head_of(path)?;
+    Ok(if path.ends_with("metadata") && tracefusion_ctf::is_metadata(&head) {
+        Kind::CtfMetadata
+    } else if head.starts_with(b"\x7fELF") {
+        Kind::Elf
+    } else if archive::recognises(&head) {
+        Kind::Archive
+    } else if let Some(format) = SpanFormat::recognise(path, &head, mappings) {
+        Kind::Spans(format)
+    } else if tracefusion_ctf::is_stream(&head) {
+        Kind::Other
+    } else if let Some(format) = TracepointFormat::recognise(&head) {
+        Kind::Tracepoints(format)
+    } else if folded::recognises(&head) {
+        Kind::Folded
+    } else {
+        Kind::Other
+    })
+}
+
+pub fn is_ctf_stream(path: &Path) -> bool {
+    head_of(path).is_ok_and(|head| tracefusion_ctf::is_stream(&head))
+}
+
+/// Says why nothing at or under `path` is a trace.
+pub fn no_trace(path: &Path, files: &[PathBuf]) -> Error {
+    let shown = path.display();
+    Error::Input(if files.iter().any(|file| is_ctf_stream(file)) {
+        format!(
+            "{shown} has CTF data but not its `metadata` file; give the whole directory of the trace"
+        )
+    } else if let Some(format) = head_of(path)
+        .ok()
+        .filter(|head| !head.contains(&0))
+        .and_then(|head| SpanFormat::by_json_keys(&head))
+    {
+        format!("{shown} has other text before its {}; remove that text", format.name())
+    } else if path.is_dir() {
+        format!("{shown} holds no trace and is not a store; {FORMATS}")
+    } else if path.metadata().is_ok_and(|file| file.len() == 0) {
+        format!("{shown} is empty, so it is not a trace")
+    } else {
+        format!("{shown} is not a trace; {FORMATS}")
+    })
+}
