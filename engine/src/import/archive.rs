@@ -74,12 +74,12 @@ pub fn unpack(archive: &Path, into: &Path) -> io::Result<Unpacked> {
             }
         }
     } else {
-        let added = target.add(Path::new("content"), content);
-        let is_truncated =
-            added.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::UnexpectedEof);
-        return added
-            .or_else(|error| if is_truncated { Ok(None) } else { Err(error) })
-            .map(|_| Unpacked { path: into.join("content"), is_truncated });
+        let is_truncated = match target.add(Path::new("content"), content) {
+            Ok(_) => false,
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => true,
+            Err(error) => return Err(error),
+        };
+        return Ok(Unpacked { path: into.join("content"), is_truncated });
     }
     Ok(Unpacked { path: into.to_owned(), is_truncated: false })
 }

@@ -28,6 +28,9 @@ pub fn place(
     options: &ReadOptions,
     diagnostics: &Diagnostics,
 ) -> Result<BTreeMap<Arc<str>, Survey>> {
+    if surveys.is_empty() {
+        return Ok(BTreeMap::new());
+    }
     let mut instants: BTreeMap<Option<&Arc<str>>, Vec<_>> = BTreeMap::new();
     for (span, tid) in
         spans.iter().filter_map(|span| Some((span, span.attributes.tid("thread.id")?)))

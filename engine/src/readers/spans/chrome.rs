@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::json;
-use super::scalar::{Microseconds, Scalar, raw_text};
+use super::scalar::{Microseconds, Scalar, members, raw_text};
 use crate::readers::slices::Track;
 use crate::spans::{Attributes, Resource, SpanRecord};
 
@@ -80,11 +80,7 @@ impl Written<'_> {
             let process = if id.contains("\"local\"") { &*self.pid.0 } else { "" };
             format!("{} {id} {process}", self.cat.0)
         });
-        let arguments = self
-            .args
-            .and_then(|args| serde_json::from_str::<BTreeMap<String, &RawValue>>(args.get()).ok());
-        let arguments =
-            arguments.into_iter().flatten().map(|(key, value)| (key.into(), raw_text(value)));
+        let arguments = self.args.and_then(|args| members(args.get())).into_iter().flatten();
         let category = Some(self.cat.0)
             .filter(|category| !category.is_empty())
             .map(|text| ("category".into(), text.into()));

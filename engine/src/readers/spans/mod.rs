@@ -34,7 +34,7 @@ pub enum SpanFormat {
 impl SpanFormat {
     pub fn recognise(path: &Path, head: &[u8], mappings: &Mappings) -> Option<Self> {
         let is_json = matches!(text::decode(head).trim_ascii_start().first(), Some(b'{' | b'['));
-        let json = Self::by_json_keys(head).filter(|_| is_json);
+        let json = if is_json { Self::by_json_keys(head) } else { None };
         let known = json.or_else(|| otlp_binary::recognises(head).then_some(Self::OtlpBinary));
         known.or_else(|| table::recognise(path, head, mappings).map(Self::Table))
     }

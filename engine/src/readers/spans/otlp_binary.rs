@@ -36,10 +36,12 @@ fn is_message(head: &[u8]) -> bool {
 
 pub fn read(file: &InputFile, diagnostics: &Diagnostics) -> Result<Vec<SpanRecord>> {
     let bytes = std::fs::read(&file.path).map_err(|error| Error::reading(&file.label, error))?;
-    let (mut records, mut rest) = (Vec::new(), &bytes[..]);
-    if is_message(rest) && message(rest).is_ok() {
-        records.push((0, std::mem::take(&mut rest)));
+    if is_message(&bytes)
+        && let Ok(spans) = message(&bytes)
+    {
+        return Ok(spans);
     }
+    let (mut records, mut rest) = (Vec::new(), &bytes[..]);
     while let Some((length, after)) = rest.split_first_chunk()
         && let Some((record, after)) = after.split_at_checked(u32::from_be_bytes(*length) as usize)
     {

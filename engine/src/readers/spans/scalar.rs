@@ -1,6 +1,7 @@
 //! JSON values that producers write as strings or as numbers, as they please.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::Deserialize;
@@ -54,6 +55,12 @@ pub fn raw_text(value: &RawValue) -> Box<str> {
         .then(|| serde_json::from_str(json).ok())
         .flatten()
         .unwrap_or_else(|| json.into())
+}
+
+/// The members of a JSON object, each value as its text. `None` if it is no object.
+pub fn members(json: &str) -> Option<impl Iterator<Item = (Box<str>, Box<str>)>> {
+    let object: BTreeMap<String, &RawValue> = serde_json::from_str(json).ok()?;
+    Some(object.into_iter().map(|(key, value)| (key.into(), raw_text(value))))
 }
 
 /// Holds nanoseconds. The digits are read as written, since a double would round a time since 1970.

@@ -6,19 +6,16 @@ const ARGUMENTS: [&str; 6] = ["arg0", "arg1", "arg2", "arg3", "arg4", "arg5"];
 
 /// Text that has no known layout is one field, `text`.
 pub fn fields<'a>(event: &str, payload: &'a str) -> Fields<'a> {
+    let generic = || pairs(payload).or_else(|| short_form(event, payload));
     let fields = match event {
         "tracing_mark_write" | "print" | "bprint" | "0" => None,
-        "sys_enter" | "sys_exit" => raw_syscall(payload),
-        _ if event.starts_with("sys_enter_") => named_arguments(payload),
+        "sys_enter" | "sys_exit" => raw_syscall(payload).or_else(generic),
+        _ if event.starts_with("sys_enter_") => named_arguments(payload).or_else(generic),
         _ if event.starts_with("sys_exit_") => {
-            hex(payload).map(|bits| vec![("ret", Value::Int(bits.cast_signed()))])
+            hex(payload).map(|bits| vec![("ret", Value::Int(bits.cast_signed()))]).or_else(generic)
         }
-        _ => None,
+        _ => generic(),
     };
-    let is_free_text = matches!(event, "tracing_mark_write" | "print" | "bprint" | "0");
-    let fields = fields.or_else(|| {
-        (!is_free_text).then(|| pairs(payload).or_else(|| short_form(event, payload)))?
-    });
     fields.unwrap_or_else(|| {
         Some(("text", Value::Text(payload))).filter(|_| !payload.is_empty()).into_iter().collect()
     })

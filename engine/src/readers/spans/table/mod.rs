@@ -5,15 +5,13 @@ mod mapping;
 mod sheet;
 mod times;
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use serde_json::value::RawValue;
 use tracefusion_udfs::schema::SpanKind;
 
-use super::scalar::raw_text;
+use super::scalar::members;
 use crate::diagnostics::{Code, Diagnostics, counted};
 use crate::error::{Error, Result};
 use crate::import::InputFile;
@@ -163,10 +161,7 @@ impl<'a> Row<'a> {
 
 /// A JSON object, or ClickHouse's `{'key':'value'}`. Other text is kept whole, under `name`.
 fn map(name: &str, text: &str) -> Attributes {
-    let parse = |json: &str| {
-        let object: BTreeMap<String, &RawValue> = serde_json::from_str(json).ok()?;
-        Some(object.into_iter().map(|(key, value)| (key.into(), raw_text(value))).collect())
-    };
+    let parse = |json: &str| members(json).map(Iterator::collect);
     let requoted = || {
         text.split("\\'")
             .map(|part| part.replace('"', "\\\"").replace('\'', "\""))
