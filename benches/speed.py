@@ -16,7 +16,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from timing import Command, Cost, alternate, output_of, run, size_mib
+from timing import (
+    Command,
+    Cost,
+    Verdicts,
+    agree,
+    alternate,
+    at_least,
+    at_most,
+    output_of,
+    report,
+    run,
+    size_mib,
+)
 
 HERE = Path(__file__).resolve().parent
 RELEASE = HERE.parent / "target/release"
@@ -24,24 +36,6 @@ STATES = ("running", "syscall", "interrupted", "wait_cpu", "blocked")
 PATHS = "SELECT blamed_thread, count(*), sum(duration_ns) FROM critical_path(requests) GROUP BY 1 ORDER BY 1"
 SPAN_TOTALS = "SELECT service, name, count(*), sum(duration_ns) FROM {} GROUP BY 1, 2 ORDER BY 1, 2"
 LIMITED = ("--memory-limit", "256MiB")
-
-Verdicts = Iterator[tuple[str, bool]]
-
-
-def at_least(what: str, value: float, target: float) -> tuple[str, bool]:
-    return f"{what}: {value:.2f}, at least {target}", value >= target
-
-
-def at_most(what: str, value: float, target: float) -> tuple[str, bool]:
-    return f"{what}: {value:.3g}, at most {target:.3g}", value <= target
-
-
-def agree(ours: object, theirs: object) -> tuple[str, bool]:
-    return (
-        ("the answers agree", True)
-        if ours and ours == theirs
-        else (f"{ours!s:.300} is not {theirs!s:.300}", False)
-    )
 
 
 def values(output: str) -> list[list[str]]:
@@ -382,13 +376,8 @@ def main() -> int:
             check=True,
         )
         subprocess.run(["rm", "-rf", options.work / "stores"], check=True)
-    bench, failed = Bench(options.work.resolve(), options.runs, options.ftrace), False
-    for part in options.parts or PARTS:
-        print(part)
-        for verdict, passed in PARTS[part](bench):
-            print(f"{'ok' if passed else 'FAIL':4}  {verdict}", flush=True)
-            failed |= not passed
-    return int(failed)
+    bench = Bench(options.work.resolve(), options.runs, options.ftrace)
+    return report((part, PARTS[part](bench)) for part in options.parts or PARTS)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Runs commands in turn, and measures them."""
+"""Runs commands in turn, measures them, and judges the figures."""
 
 import os
 import shutil
@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -90,3 +90,33 @@ def output_of(*arguments: str | Path) -> str:
 
 def size_mib(path: Path) -> float:
     return sum(file.stat().st_size for file in path.rglob("*") if file.is_file()) / MIB
+
+
+Verdicts = Iterator[tuple[str, bool]]
+
+
+def at_least(what: str, value: float, target: float) -> tuple[str, bool]:
+    return f"{what}: {value:.2f}, at least {target}", value >= target
+
+
+def at_most(what: str, value: float, target: float) -> tuple[str, bool]:
+    return f"{what}: {value:.3g}, at most {target:.3g}", value <= target
+
+
+def agree(ours: object, theirs: object) -> tuple[str, bool]:
+    return (
+        ("the answers agree", True)
+        if ours and ours == theirs
+        else (f"{ours!s:.300} is not {theirs!s:.300}", False)
+    )
+
+
+def report(parts: Iterable[tuple[str, Verdicts]]) -> int:
+    """Prints the verdicts as they come, and returns the exit status."""
+    failures = 0
+    for name, verdicts in parts:
+        print(name, flush=True)
+        for text, is_met in verdicts:
+            print(f"{'ok' if is_met else 'FAIL':6}{text}", flush=True)
+            failures += not is_met
+    return int(failures > 0)

@@ -46,3 +46,28 @@ fn a_damaged_entry_is_imported_again() {
         assert_eq!(sandbox.rows(&[&spans], NAMES), ["get"]);
     }
 }
+
+#[test]
+fn the_entries_used_longest_ago_make_room() {
+    let mut sandbox = Sandbox::new();
+    let files = |sandbox: &Sandbox| snapshot(&sandbox.cache().join("recordings"));
+    let open = |sandbox: &Sandbox, name: &str| {
+        let before = files(sandbox);
+        sandbox.rows(&[name], NAMES);
+        files(sandbox).keys().any(|path| !before.contains_key(path))
+    };
+    for name in ["a", "b", "c"] {
+        sandbox.write(name, fs::read(fixture("spans.otlp.jsonl")).unwrap());
+    }
+    assert!(open(&sandbox, "a"));
+    let one: usize = files(&sandbox).values().flatten().map(Vec::len).sum();
+    sandbox.variables.insert("TRACEFUSION_CACHE_LIMIT", format!("{} B", one * 5 / 2));
+    let imported = ["b", "a", "c", "a", "b"].map(|name| open(&sandbox, name));
+    assert_eq!(imported, [true, false, true, false, true]);
+
+    assert!(sandbox.succeed(&["cache"]).stdout.starts_with(sandbox.cache().to_str().unwrap()));
+    sandbox.succeed(&["cache", "clear"]);
+    assert_eq!(files(&sandbox).len(), 1, "only the directory is left");
+    sandbox.variables.insert("TRACEFUSION_CACHE_LIMIT", "much".into());
+    sandbox.fail(&["a", "-c", NAMES], 1, "TRACEFUSION_CACHE_LIMIT must be a size");
+}

@@ -1,21 +1,25 @@
 //! The integration tests, in one crate so that DataFusion is linked once.
 //!
-//! Those marked `#[ignore]` need the recordings in `../shared`, babeltrace2 or much time. `.ci/run` runs them.
+//! Those marked `#[ignore]` need the recordings in `../shared`, other programs or much time. `.ci/run` runs them.
 
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod cache;
 mod cli;
 mod clocks;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod comparisons;
 mod containers;
 mod corpus;
 mod docs;
+mod durability;
 mod export;
 mod inputs;
 mod lab;
 mod pictures;
 mod recipes;
+mod remote;
 mod schedules;
 mod shell;
 mod span_corpus;

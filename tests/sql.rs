@@ -4,9 +4,10 @@
 //! `tests/fixtures` (see `support::ctf`), or another file there.
 
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
-use tracefusion::Engine;
 use tracefusion::arrow::util::display::{ArrayFormatter, FormatOptions};
+use tracefusion::{Engine, ImportOptions, ReadOptions, Source};
 
+use crate::support::servers::Minio;
 use crate::support::{Sandbox, example, fixture, root};
 
 struct Database(Engine);
@@ -45,6 +46,29 @@ impl AsyncDB for Database {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn sql_files() {
+    run_files("disk", None, ReadOptions::new()).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs minio"]
+async fn sql_files_on_s3() {
+    let minio = Minio::start();
+    run_files("s3", Some("s3://traces"), ReadOptions::new().environment(minio.variables())).await;
+}
+
+#[cfg(feature = "cluster")]
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs minio"]
+async fn sql_files_on_a_cluster() {
+    let minio = Minio::start();
+    let sandbox = minio.sandbox();
+    let cluster = crate::support::servers::Cluster::start(&sandbox);
+    let options = ReadOptions::new().environment(minio.variables()).cluster(&cluster.url);
+    run_files("cluster", Some("s3://traces"), options).await;
+}
+
+/// On a store in `bucket`, or else on the raw paths. `skipif` can name the label.
+async fn run_files(label: &str, bucket: Option<&str>, options: ReadOptions) {
     let mut failures = Vec::new();
     for file in std::fs::read_dir(root().join("tests/sql")).unwrap() {
         let file = file.unwrap().path();
@@ -60,9 +84,19 @@ async fn sql_files() {
                 name.to_owned()
             }
         };
-        let paths: Vec<_> = names.map(path).collect();
-        let engine = sandbox.engine(&paths.iter().map(String::as_str).collect::<Vec<_>>()).await;
+        let mut paths: Vec<_> = names.map(|name| sandbox.path(&path(name))).collect();
+        if let Some(bucket) = bucket.filter(|_| !paths.is_empty()) {
+            let store = format!("{bucket}/{}", file.file_stem().unwrap().display());
+            for path in std::mem::replace(&mut paths, vec![store.clone().into()]) {
+                tracefusion::import([path], &store, &ImportOptions::new(options.clone()))
+                    .await
+                    .unwrap();
+            }
+        }
+        let options = options.clone().cache(sandbox.cache());
+        let engine = Engine::open(paths.into_iter().map(Source::new), &options).await.unwrap();
         let mut runner = Runner::new(|| async { Ok(Database(engine.clone())) });
+        runner.add_label(label);
         for record in sqllogictest::parse_file(&file).unwrap() {
             failures.extend(
                 runner.run_async(record).await.err().map(|error| error.display(false).to_string()),

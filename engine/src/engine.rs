@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::import::ReadOptions;
 use crate::open::{self, Source};
 use crate::rows::Rows;
-use crate::sql::{self, Statement};
+use crate::sql::{self, Catalog, Statement};
 use crate::store::Recording;
 
 /// A SQL session over a fixed set of recordings. Clones share its views and tables.
@@ -25,11 +25,11 @@ impl Engine {
         sources: impl IntoIterator<Item = Source>,
         options: &ReadOptions,
     ) -> Result<Self> {
-        let opened = open::open(sources.into_iter().collect(), options).await?;
+        let (opened, locks) = open::open(sources.into_iter().collect(), options).await?;
         let recordings =
             opened.iter().map(|recording| recording.manifest.summary(&recording.name)).collect();
         Ok(Self {
-            session: sql::session(opened, options.memory_limit).map_err(Error::query)?,
+            session: sql::session(Catalog::new(opened, locks), options).map_err(Error::query)?,
             recordings,
         })
     }

@@ -35,6 +35,10 @@ impl Error {
 
     /// Drops the prefixes that tell which stage of DataFusion failed.
     pub(crate) fn query(error: DataFusionError) -> Self {
+        let text = error.to_string();
+        if let Some(start) = text.find(crate::store::UNREADABLE) {
+            return Self::Store(text[start..].to_owned());
+        }
         Self::Query(match error.find_root() {
             DataFusionError::Plan(message) | DataFusionError::Execution(message) => message.clone(),
             DataFusionError::SQL(error, _) => error.to_string(),

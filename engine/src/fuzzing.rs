@@ -16,7 +16,7 @@ use crate::parallel::Jobs;
 use crate::readers::spans::{Mappings, SpanFormat};
 use crate::readers::tracepoints::{Survey, TracepointFormat};
 use crate::spans::Spool;
-use crate::store::{RecordingWriter, Store};
+use crate::store::{Draft, RecordingWriter, Store};
 use crate::symbols::{Listing, ListingFormat, Symbols};
 use crate::{ImportOptions, ReadOptions, readers};
 
@@ -105,8 +105,10 @@ fn profile(bytes: &[u8], read: fn(&InputFile, &Import) -> crate::Result<()>) {
         let runtime = RUNTIME.with(|runtime| Some(runtime.as_ref()?.handle().clone()))?;
         let import = Import {
             writer: RecordingWriter::new(
-                Store::at(directory).ok()?,
-                uuid::Uuid::nil(),
+                runtime
+                    .block_on(Draft::begin(&Store::cache(directory).ok()?, "fuzzed"))
+                    .ok()?
+                    .into(),
                 runtime,
                 Jobs::within(None),
             ),

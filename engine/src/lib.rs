@@ -19,6 +19,8 @@
 #![warn(missing_docs)]
 
 mod clock;
+#[cfg(feature = "cluster")]
+pub mod cluster;
 mod diagnostics;
 mod engine;
 mod error;
@@ -39,8 +41,10 @@ mod rows;
 mod sorter;
 mod spans;
 mod sql;
+mod storage;
 mod store;
 mod symbols;
+mod upkeep;
 mod why;
 
 /// The version of Arrow that results are in.
@@ -50,10 +54,11 @@ pub use engine::Engine;
 pub use error::{Error, Result};
 pub use export::Format;
 pub use import::{ImportOptions, ReadOptions, import};
-pub use open::Source;
+pub use open::{Cache, Source};
 pub use reference::{ColumnDoc, Topic, TopicKind, reference};
 pub use rows::Rows;
 pub use sql::{Parameter, Statement};
-pub use store::Recording;
+pub use store::{Recording, Swept};
 pub use tracefusion_udfs::format_duration;
+pub use upkeep::{clean, remove};
 pub use why::{Diagnosis, Metric, Question};

@@ -1,10 +1,12 @@
 //! The command line.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use tracefusion::{ImportOptions, Metric, Question, ReadOptions, Source};
 
+use crate::cluster::{Client, Server};
 use crate::printer::OutputFormat;
 
 const EXAMPLES: &str = "\
@@ -33,6 +35,31 @@ pub enum Command {
     Import(Import),
     /// Says why some requests are slower than others
     Why(Why),
+    /// Deletes a recording from a store
+    Remove {
+        /// The recording's name
+        name: String,
+        /// The store's directory or URL
+        #[arg(long, value_name = "STORE")]
+        from: PathBuf,
+    },
+    /// Deletes what dead imports and replaced recordings left in a store
+    Clean {
+        /// The store's directory or URL
+        store: PathBuf,
+        /// How long to spare files that may be in use [default: 1h]
+        #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+        older_than: Option<Duration>,
+    },
+    /// Shows the cache of raw paths, or clears it
+    Cache {
+        /// What to do with it
+        #[arg(value_enum, default_value_t)]
+        action: CacheAction,
+    },
+    /// Runs a server of a cluster
+    #[command(subcommand)]
+    Cluster(Server),
     /// Prints a script that completes this command's options
     Completions {
         /// The shell that is to read it
@@ -40,9 +67,16 @@ pub enum Command {
     },
 }
 
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum CacheAction {
+    #[default]
+    Show,
+    Clear,
+}
+
 #[derive(Debug, Args)]
 pub struct Query {
-    /// Stores, or trace files, directories and archives, or - for standard input; NAME=PATH names a recording
+    /// Stores, or trace files, directories and archives, by path or URL, or - for standard input; NAME=PATH names a recording
     #[arg(value_name = "PATH")]
     pub paths: Vec<PathBuf>,
     /// Runs SQL and exits; after any -f
@@ -57,6 +91,8 @@ pub struct Query {
     /// How to print results
     #[arg(long, value_enum, default_value_t)]
     pub format: OutputFormat,
+    #[command(flatten)]
+    pub client: Client,
     #[command(flatten)]
     pub reading: Reading,
 }
@@ -106,6 +142,8 @@ pub struct Why {
     #[arg(long, value_enum, default_value_t)]
     pub format: OutputFormat,
     #[command(flatten)]
+    pub client: Client,
+    #[command(flatten)]
     pub reading: Reading,
 }
 
@@ -130,7 +168,7 @@ pub struct Import {
     /// Trace files, directories and archives, all of one run; - is standard input
     #[arg(value_name = "INPUT", required = true)]
     pub inputs: Vec<PathBuf>,
-    /// The store's directory, which is made if need be
+    /// The store's directory or URL, which is made if need be
     #[arg(long, value_name = "STORE")]
     pub into: PathBuf,
     /// The recording's name [default: that of the first input]
@@ -206,7 +244,7 @@ fn clock_offset(text: &str) -> Result<(String, i64), &'static str> {
     Ok((host, if offset.starts_with('-') { -magnitude } else { magnitude }))
 }
 
-fn size(text: &str) -> Result<usize, &'static str> {
+pub fn size(text: &str) -> Result<usize, &'static str> {
     let bytes =
         text.parse::<bytesize::ByteSize>().ok().filter(|_| text.ends_with(char::is_alphabetic));
     bytes

@@ -1,6 +1,7 @@
 //! The `tracefusion` command.
 
 mod arguments;
+mod cluster;
 mod commands;
 mod comparison;
 mod error;
@@ -15,14 +16,16 @@ mod shell;
 mod stdin;
 mod table;
 mod terminal;
+mod upkeep;
 
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
+use tracefusion::ReadOptions;
 
-use arguments::{Arguments, Command, Import, Query, Reading, Why};
+use arguments::{Arguments, Command, Import, Query, Why};
 use error::{Error, Result};
 use printer::{OutputFormat, Printer};
 use session::Session;
@@ -35,12 +38,20 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let run = async {
-        match arguments.command {
-            Some(Command::Import(options)) => import(options).await.map(|()| ExitCode::SUCCESS),
-            Some(Command::Why(options)) => why(options).await,
-            Some(Command::Completions { shell }) => completions(shell).map(|()| ExitCode::SUCCESS),
-            None => query(arguments.query).await.map(|()| ExitCode::SUCCESS),
-        }
+        // A write past the limit on file sizes then fails, and does not kill the process.
+        #[cfg(unix)]
+        let _caught = tokio::signal::unix::signal(rustix::process::Signal::XFSZ.as_raw().into());
+        let done = match arguments.command {
+            Some(Command::Why(options)) => return why(options).await,
+            Some(Command::Import(options)) => import(options).await,
+            Some(Command::Remove { name, from }) => upkeep::remove(&name, &from).await,
+            Some(Command::Clean { store, older_than }) => upkeep::clean(&store, older_than).await,
+            Some(Command::Cache { action }) => upkeep::cache(action).await,
+            Some(Command::Cluster(server)) => server.run().await,
+            Some(Command::Completions { shell }) => completions(shell),
+            None => query(arguments.query).await,
+        };
+        done.map(|()| ExitCode::SUCCESS)
     };
     match tokio::runtime::Runtime::new()
         .map_err(Error::from)
@@ -82,10 +93,9 @@ async fn import(mut import: Import) -> Result<()> {
 
 async fn open(
     paths: &mut [PathBuf],
-    reading: &Reading,
+    options: ReadOptions,
     format: OutputFormat,
 ) -> Result<(Session, Option<stdin::Spool>)> {
-    let options = reading.options();
     let spool = stdin::Spool::replace_dash(paths)?;
     if let Some(spool) = &spool {
         spool.convert(paths, &options).await?;
@@ -95,7 +105,8 @@ async fn open(
 
 async fn why(mut why: Why) -> Result<ExitCode> {
     why.report.as_deref().map(comparison::check_report_path).transpose()?;
-    let (session, _spool) = open(&mut why.paths, &why.reading, why.format).await?;
+    let (session, _spool) =
+        open(&mut why.paths, why.client.apply(why.reading.options())?, why.format).await?;
     let diagnosis = comparison::diagnose(&session, &why.question()).await?;
     let printed = comparison::print(&session, &diagnosis).await;
     if let Some(path) = &why.report {
@@ -124,7 +135,8 @@ async fn query(mut query: Query) -> Result<()> {
     }
     let mut parameters = parameters::Parameters::default();
     query.parameters.iter().try_for_each(|(name, value)| parameters.set(name, Some(value)))?;
-    let (mut session, _spool) = open(&mut query.paths, &query.reading, query.format).await?;
+    let (mut session, _spool) =
+        open(&mut query.paths, query.client.apply(query.reading.options())?, query.format).await?;
     session.parameters = parameters;
     if scripts.is_empty() {
         if std::io::stdin().is_terminal() {

@@ -1,4 +1,5 @@
 pub mod ctf;
+pub mod servers;
 pub mod shop;
 pub mod simulator;
 
@@ -37,6 +38,8 @@ pub fn public(path: &str) -> String {
 pub struct Sandbox {
     work: TempDir,
     home: TempDir,
+    /// More of its commands' environment.
+    pub variables: BTreeMap<&'static str, String>,
 }
 
 #[derive(Debug)]
@@ -48,7 +51,11 @@ pub struct Outcome {
 
 impl Sandbox {
     pub fn new() -> Self {
-        Self { work: TempDir::new().unwrap(), home: TempDir::new().unwrap() }
+        Self {
+            work: TempDir::new().unwrap(),
+            home: TempDir::new().unwrap(),
+            variables: BTreeMap::new(),
+        }
     }
 
     pub fn path(&self, relative: &str) -> PathBuf {
@@ -85,6 +92,7 @@ impl Sandbox {
         let mut command = Command::new(program);
         command.current_dir(self.work.path()).env_clear().env("TERM", "xterm");
         command.env("HOME", self.home.path()).env("TRACEFUSION_CACHE_DIR", self.cache());
+        command.envs(&self.variables);
         command
     }
 

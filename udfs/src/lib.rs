@@ -27,16 +27,16 @@ pub use analysis::period::{Period, Periods};
 pub use analysis::span_tree::root_rank;
 pub use duration::format_duration;
 pub use functions::Function;
-pub use plan::{EXECUTIONS_FUNCTION, expand_short_forms};
-pub use source::{Selection, TraceSource};
-pub use time::SCALAR_FUNCTIONS;
+pub use plan::{EXECUTIONS_FUNCTION, Planner, distributed, expand_short_forms};
+pub use source::{Selection, TraceSource, set_source};
+pub use time::{SCALAR_FUNCTIONS, functions as scalar_functions};
 
 /// Adds the functions to a session. They read their recordings from `source`.
 pub fn install(
     mut session: SessionStateBuilder,
     source: Arc<dyn TraceSource>,
 ) -> SessionStateBuilder {
-    session.config().get_or_insert_default().set_extension(Arc::new(source::Installed(source)));
+    set_source(session.config().get_or_insert_default(), source);
     session.scalar_functions().get_or_insert_default().extend(time::functions());
     session.relation_planners().get_or_insert_default().push(Arc::new(plan::CallPlanner));
     session

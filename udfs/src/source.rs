@@ -5,14 +5,16 @@ use std::sync::Arc;
 use datafusion::arrow::record_batch::RecordBatch;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::TaskContext;
+use datafusion::prelude::SessionConfig;
 use futures::stream::BoxStream;
+use serde::{Deserialize, Serialize};
 
 use crate::analysis::period::Periods;
 use crate::schema::{Table, Tid};
 
 /// The rows that a function needs. A source must return no other host's rows. The other conditions
 /// let it skip data, and it may return more than they ask.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Selection {
     pub host: Option<Arc<str>>,
     /// Rows that overlap these times.
@@ -47,7 +49,12 @@ pub trait TraceSource: Send + Sync {
 }
 
 /// The source is kept in the session and not in plans, so that plans can be sent elsewhere.
-pub(crate) struct Installed(pub Arc<dyn TraceSource>);
+struct Installed(Arc<dyn TraceSource>);
+
+/// Has the functions that run with `config` read from `source`.
+pub fn set_source(config: &mut SessionConfig, source: Arc<dyn TraceSource>) {
+    config.set_extension(Arc::new(Installed(source)));
+}
 
 pub(crate) fn installed(context: &TaskContext) -> Result<Arc<dyn TraceSource>> {
     let installed = context.session_config().get_extension::<Installed>();

@@ -15,6 +15,7 @@ use crate::diagnostics::{Code, Diagnostics};
 use crate::error::{Error, Result};
 use crate::readers::spans::{Mappings, SpanFormat, check_mappings};
 use crate::readers::tracepoints::TracepointFormat;
+use crate::storage::{Download, Environment, Kind as Place, Location, as_url};
 use crate::store::Store;
 use crate::symbols::ListingFormat;
 
@@ -34,11 +35,30 @@ pub struct CtfDirectory {
     pub files: Vec<InputFile>,
 }
 
-/// The places that archives were unpacked to, with the archives' labels. Dropping it deletes them.
+/// The places that archives were unpacked and URLs saved to, with their labels. Dropping it deletes them.
 #[derive(Default)]
 pub struct Labels(Vec<(TempDir, String, String)>);
 
 impl Labels {
+    /// If `path` is a URL, saves what it names and puts the copy in its place.
+    pub async fn download(&mut self, path: &mut PathBuf, environment: &Environment) -> Result<()> {
+        if as_url(path).is_none() {
+            return Ok(());
+        }
+        let location = Location::new(path, environment)?;
+        if let Place::Disk(local) = location.kind {
+            *path = local;
+            return Ok(());
+        }
+        location.reach().await?;
+        let label = location.to_string().trim_end_matches('/').to_owned();
+        let directory =
+            TempDir::with_prefix("tracefusion-").map_err(|cause| Error::reading(&label, cause))?;
+        *path = Download::list(location).await?.save(directory.path()).await?;
+        self.0.push((directory, path.to_string_lossy().into_owned(), label));
+        Ok(())
+    }
+
     /// Replaces the paths of unpacked files in a message.
     pub fn in_text(&self, text: &str) -> String {
         self.0
@@ -62,9 +82,6 @@ pub struct Inputs {
 
 /// The files at or under a path, in order. Stores, and version control's own files, are left out.
 pub fn files_under(path: &Path) -> Result<Vec<PathBuf>> {
-    if path.to_str().is_some_and(|text| text.contains("://")) && !path.exists() {
-        return Err(Error::reading(path, "only local paths are supported"));
-    }
     match path.metadata() {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
             return Err(Error::Input(format!("{} does not exist", path.display())));
@@ -97,16 +114,17 @@ pub fn files_under(path: &Path) -> Result<Vec<PathBuf>> {
 impl Inputs {
     pub fn find(
         paths: &[PathBuf],
+        labels: Labels,
         options: &ReadOptions,
         diagnostics: &Diagnostics,
     ) -> Result<Self> {
         check_mappings(&options.mappings)?;
-        let mut inputs = Self { mappings: options.mappings.clone(), ..Self::default() };
+        let mut inputs = Self { mappings: options.mappings.clone(), labels, ..Self::default() };
         for path in paths {
             if Store::is_at(path) {
+                let store = inputs.labels.in_text(&path.to_string_lossy());
                 return Err(Error::Input(format!(
-                    "{} is a store, not a trace; open it as it is",
-                    path.display()
+                    "{store} is a store, not a trace; open it as it is"
                 )));
             }
             let path = searched_path(path);
@@ -115,7 +133,9 @@ impl Inputs {
             inputs.add(files.clone(), 0, diagnostics)?;
             let found_nothing = is_new && inputs.counts() == before;
             if found_nothing || (paths.len() == 1 && !inputs.has_traces()) {
-                return Err(no_trace(&path, &files));
+                return Err(Error::Input(
+                    inputs.labels.in_text(&no_trace(&path, &files).to_string()),
+                ));
             }
         }
         if !inputs.has_traces() {

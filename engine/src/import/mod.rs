@@ -9,12 +9,13 @@ mod pipeline;
 mod recognise;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use tokio::runtime::Handle;
-use uuid::Uuid;
 
 use crate::error::{Error, Result};
-use crate::store::{Manifest, Recording, RecordingWriter, Store};
+use crate::storage::{as_url, without_secrets};
+use crate::store::{Draft, Manifest, Recording, RecordingWriter, Store};
 pub(crate) use inputs::{CtfDirectory, InputFile, Labels, files_under};
 pub use options::{ImportOptions, ReadOptions};
 pub(crate) use pipeline::Import;
@@ -23,7 +24,7 @@ pub(crate) use recognise::searched_path;
 const MAX_NAME_BYTES: usize = 80;
 
 /// Converts `inputs` (files, directories and archives) into one recording in the store at `into`,
-/// which is made if need be.
+/// which is made if need be. Any of them can be a URL.
 ///
 /// The recording appears whole or not at all.
 pub async fn import(
@@ -39,49 +40,52 @@ pub async fn import(
             "{name:?} cannot name a recording: give `--name` 1 to {MAX_NAME_BYTES} bytes with no control characters"
         )));
     }
-    let store = Store::at(into.as_ref())?;
-    let taken = || {
-        Error::Store(format!(
+    let store = Store::at(into.as_ref(), &options.read.environment).await?;
+    let draft = Draft::begin(&store, &name).await?;
+    if draft.is_name_taken() && !options.replace {
+        return Err(Error::Store(format!(
             "{store} has a recording named '{name}' already; give another `--name`, or `--replace`"
-        ))
-    };
-    let replaced = store.manifest(&name).await?;
-    if replaced.is_some() && !options.replace {
-        return Err(taken());
+        )));
     }
-    let manifest = import_as(&name, inputs, &store, options).await?.ok_or_else(taken)?;
-    if let Some(replaced) = replaced {
-        store.discard_files(&replaced.id).await;
+    let replaces = draft.is_name_taken();
+    store.tidy().await;
+    let manifest = import_as(draft, inputs, options).await?.ok_or_else(|| {
+        Error::Store(match replaces {
+            true => format!("another process replaced or removed '{name}' in {store} meanwhile, so this import was dropped"),
+            false => format!("{store} has a recording named '{name}' already: another import took the name meanwhile"),
+        })
+    })?;
+    if replaces {
+        store.tidy().await;
     }
     Ok(manifest.summary(&name))
 }
 
-/// Returns `None` if another import took the name meanwhile.
+/// Returns `None` if another process changed what has the name meanwhile.
 pub(crate) async fn import_as(
-    name: &str,
-    inputs: Vec<PathBuf>,
-    store: &Store,
+    draft: Draft,
+    mut inputs: Vec<PathBuf>,
     options: &ImportOptions,
 ) -> Result<Option<Manifest>> {
-    let id = Uuid::new_v4();
-    let writer = RecordingWriter::new(store.clone(), id, Handle::current(), options.read.jobs());
-    let (name, chosen) = (name.to_owned(), options.clone());
+    let (draft, mut options, mut labels) = (Arc::new(draft), options.clone(), Labels::default());
+    for path in inputs.iter_mut().chain(&mut options.read.symbols) {
+        labels.download(path, &options.read.environment).await?;
+    }
+    let writer = RecordingWriter::new(Arc::clone(&draft), Handle::current(), options.read.jobs());
+    let (name, id) = (draft.name.clone(), draft.id);
     let converted = tokio::task::spawn_blocking(move || {
-        let manifest = pipeline::run(name, id, &inputs, &chosen, &writer);
+        let manifest = pipeline::run(name, id, &inputs, labels, &options, &writer);
         writer.settle();
         manifest
     });
-    let committed = async {
-        let manifest = converted
-            .await
-            .map_err(|cause| Error::Input(format!("the import stopped: {cause}")))??;
-        Ok(store.commit(&manifest, options.replace).await?.then_some(manifest))
-    };
-    let committed = committed.await;
-    if !matches!(committed, Ok(Some(_))) {
-        store.discard_files(&id).await;
+    let stopped = |cause| Err(Error::Input(format!("the import stopped: {cause}")));
+    match converted.await.unwrap_or_else(stopped) {
+        Ok(manifest) => Ok(draft.commit(&manifest).await?.then_some(manifest)),
+        Err(error) => {
+            draft.abandon().await;
+            Err(error)
+        }
     }
-    committed
 }
 
 /// A path's last part, without the extensions of archives and span files.
@@ -108,7 +112,9 @@ pub(crate) fn default_name(path: &Path) -> String {
         ".pftrace",
         ".perfetto-trace",
     ];
-    let named = if path.file_name().is_some() {
+    let named = if let Some(url) = as_url(path) {
+        without_secrets(url).into()
+    } else if path.file_name().is_some() {
         path.to_owned()
     } else {
         path.canonicalize().unwrap_or_default()

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use crate::parallel::Jobs;
+use crate::storage::Environment;
 
 /// How traces are read, both by [`import`](crate::import) and by [`Engine::open`](crate::Engine::open).
 #[derive(Debug, Clone, Default)]
@@ -15,6 +16,9 @@ pub struct ReadOptions {
     pub(crate) keeps_clocks: bool,
     pub(crate) cache: Option<PathBuf>,
     pub(crate) memory_limit: Option<usize>,
+    pub(crate) environment: Environment,
+    #[cfg(feature = "cluster")]
+    pub(crate) cluster: Option<String>,
 }
 
 impl ReadOptions {
@@ -63,6 +67,24 @@ impl ReadOptions {
     /// A query that cannot keep to it fails.
     pub fn memory_limit(mut self, bytes: usize) -> Self {
         self.memory_limit = Some(bytes);
+        self
+    }
+
+    /// Takes the keys, endpoints and profiles of object stores from these variables, such as
+    /// `AWS_ACCESS_KEY_ID`, and none from the process's own.
+    pub fn environment<K: Into<String>, V: Into<String>>(
+        mut self,
+        variables: impl IntoIterator<Item = (K, V)>,
+    ) -> Self {
+        let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into()));
+        self.environment = Environment::new(variables.collect());
+        self
+    }
+
+    /// Runs queries on the cluster whose scheduler is at `url`, such as `http://127.0.0.1:50050`.
+    #[cfg(feature = "cluster")]
+    pub fn cluster(mut self, url: impl Into<String>) -> Self {
+        self.cluster = Some(url.into());
         self
     }
 

@@ -43,11 +43,12 @@ pub fn run(
     name: String,
     id: Uuid,
     paths: &[PathBuf],
+    labels: Labels,
     options: &ImportOptions,
     writer: &RecordingWriter,
 ) -> Result<Manifest> {
     let diagnostics = Diagnostics::default();
-    let inputs = Inputs::find(paths, &options.read, &diagnostics)?;
+    let inputs = Inputs::find(paths, labels, &options.read, &diagnostics)?;
     let given_aliases = &options.read.host_aliases;
     let host_name = |name: &str| given_aliases.get(name).map_or(name, String::as_str).into();
     let mut hosts = ctf::open(&inputs.ctf, host_name, &inputs.labels, &diagnostics)?;

@@ -3,14 +3,17 @@
 mod cache;
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 use crate::import::{ReadOptions, default_name};
 use crate::sql::OpenRecording;
+use crate::storage::{Kind, Location, as_url, without_secrets};
 use crate::store::{Manifest, Store};
+pub use cache::Cache;
 
-/// Something to open: a store, or a raw trace (a file, a directory or an archive).
+/// Something to open: a store, or a raw trace (a file, a directory or an archive), by its path or its URL.
 #[derive(Debug, Clone)]
 pub struct Source {
     path: PathBuf,
@@ -38,16 +41,15 @@ struct Found {
     manifest: Manifest,
 }
 
+/// With the locks that tell other processes which files are being read.
 pub(crate) async fn open(
     sources: Vec<Source>,
     options: &ReadOptions,
-) -> Result<Vec<OpenRecording>> {
-    let mut found = Vec::new();
+) -> Result<(Vec<OpenRecording>, Vec<File>)> {
+    let (mut found, mut locks) = (Vec::new(), Vec::new());
     for Source { path, name } in sources {
         let mut qualifiers = if name.is_some() { Vec::new() } else { directories(&path) };
-        if Store::is_at(&path) {
-            let store = Store::at(&path)?;
-            let manifests = store.manifests("").await?;
+        if let Some((store, manifests)) = read_store(&path, options, &mut locks).await? {
             let is_alone = manifests.len() == 1;
             found.extend(manifests.into_iter().map(|manifest| {
                 let name = match &name {
@@ -58,7 +60,8 @@ pub(crate) async fn open(
                 Found { name, qualifiers: qualifiers.clone(), store: store.clone(), manifest }
             }));
         } else {
-            let (store, manifest) = cache::import_once(&path, options).await?;
+            let (store, manifest, lock) = Cache::new(options)?.import_once(&path, options).await?;
+            locks.extend(lock);
             qualifiers.pop();
             found.push(Found {
                 name: name.unwrap_or_else(|| default_name(&path)),
@@ -69,14 +72,31 @@ pub(crate) async fn open(
         }
     }
     make_names_unique(&mut found)?;
-    Ok(found
-        .into_iter()
-        .map(|found| OpenRecording::new(&found.name, &found.store, found.manifest))
-        .collect())
+    let opened = |found: Found| OpenRecording::new(&found.name, &found.store, found.manifest);
+    Ok((found.into_iter().map(opened).collect(), locks))
+}
+
+/// `None` if what is there is no store.
+async fn read_store(
+    path: &Path,
+    options: &ReadOptions,
+    locks: &mut Vec<File>,
+) -> Result<Option<(Store, Vec<Manifest>)>> {
+    let location = Location::new(path, &options.environment)?;
+    if matches!(&location.kind, Kind::Disk(directory) if !Store::is_at(directory)) {
+        return Ok(None);
+    }
+    location.reach().await?;
+    let store = Store::new(location)?;
+    locks.extend(store.announce_reader(None));
+    Ok(store.manifests().await?.map(|manifests| (store, manifests)))
 }
 
 fn directories(path: &Path) -> Vec<String> {
-    let whole = path.canonicalize().unwrap_or_default();
+    let whole = match as_url(path) {
+        Some(url) => without_secrets(url).into(),
+        None => path.canonicalize().unwrap_or_default(),
+    };
     whole.iter().skip(1).map(|part| part.to_string_lossy().into_owned()).collect()
 }
 

@@ -1,6 +1,7 @@
 //! The open recordings. A session sees one fixed set of them.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::sync::Arc;
 
 use datafusion::arrow::record_batch::RecordBatch;
@@ -19,13 +20,21 @@ pub struct OpenRecording {
     /// Without its files, which are in `files`.
     pub manifest: Manifest,
     pub files: Vec<Arc<StoredFile>>,
+    #[cfg(feature = "cluster")]
+    pub store: Store,
 }
 
 impl OpenRecording {
     pub fn new(name: &str, store: &Store, mut manifest: Manifest) -> Self {
         let files =
             manifest.files.drain(..).map(|file| Arc::new(StoredFile::new(store, file))).collect();
-        Self { name: name.into(), manifest, files }
+        Self {
+            name: name.into(),
+            manifest,
+            files,
+            #[cfg(feature = "cluster")]
+            store: store.clone(),
+        }
     }
 
     fn files_of(&self, table: Table) -> impl Iterator<Item = (usize, &Arc<StoredFile>)> {
@@ -35,19 +44,20 @@ impl OpenRecording {
 
 /// A file as a plan names it: by the positions of its recording and of itself.
 #[derive(Debug, Clone, Copy)]
-pub struct FileId(usize, usize);
+pub struct FileId(pub usize, pub usize);
 
 #[derive(Debug)]
 pub struct Catalog {
     pub recordings: Vec<OpenRecording>,
     by_name: BTreeMap<Arc<str>, usize>,
+    _locks: Vec<File>,
 }
 
 impl Catalog {
-    pub fn new(recordings: Vec<OpenRecording>) -> Self {
+    pub fn new(recordings: Vec<OpenRecording>, locks: Vec<File>) -> Self {
         let by_name =
             recordings.iter().map(|recording| Arc::clone(&recording.name)).zip(0..).collect();
-        Self { recordings, by_name }
+        Self { recordings, by_name, _locks: locks }
     }
 
     pub fn files(&self, table: Table) -> Vec<FileId> {
@@ -63,6 +73,12 @@ impl Catalog {
     pub fn file(&self, FileId(recording, file): FileId) -> (&Arc<str>, &Arc<StoredFile>) {
         let recording = &self.recordings[recording];
         (&recording.name, &recording.files[file])
+    }
+
+    /// The same for an id that may have come from another process.
+    pub fn find(&self, id: FileId) -> Result<(&Arc<str>, &Arc<StoredFile>)> {
+        let is_known = self.recordings.get(id.0).is_some_and(|it| id.1 < it.files.len());
+        is_known.then(|| self.file(id)).ok_or_else(|| exec_datafusion_err!("{id:?} is not open"))
     }
 
     fn recording(&self, name: &str) -> Option<&OpenRecording> {

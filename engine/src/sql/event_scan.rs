@@ -42,9 +42,7 @@ pub fn read(
     let batches = Arc::clone(&file).read(stored, selection.clone());
     let converted = batches.map(move |batch| {
         let batch = selected(batch?, &selection)?;
-        let damaged = || {
-            exec_datafusion_err!("the store's file /{} does not match its manifest", file.location)
-        };
+        let damaged = || exec_datafusion_err!("{}", file.problem("it does not match its manifest"));
         let (event, host) =
             file.entry.event.as_ref().zip(file.entry.host.as_ref()).ok_or_else(damaged)?;
         let constant = |text: &str| -> ArrayRef {

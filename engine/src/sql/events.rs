@@ -5,19 +5,15 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::{Result, internal_datafusion_err};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::common::Result;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use futures::{StreamExt, stream};
-use tracefusion_udfs::Selection;
 use tracefusion_udfs::schema::Table;
 
 use super::catalog::{Catalog, FileId};
+use super::event_exec::EventScanExec;
 use super::pruning::{self, Constant};
-use super::{event_scan, tables};
+use super::tables;
 
 pub const CONSTANTS: &[Constant] = &[Constant::Recording, Constant::Host, Constant::EventName];
 
@@ -55,10 +51,10 @@ impl TableProvider for Events {
         session: &dyn Session,
         projection: Option<&Vec<usize>>,
         filters: &[Expr],
-        limit: Option<usize>,
+        _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let schema = datafusion::common::project_schema(&self.schema(), projection)?;
-        let selection = pruning::event_selection(filters);
+        let selection = pruning::selection(filters, pruning::EVENT_INSTANTS);
         let mut files =
             pruning::matching_files(session, &self.catalog, &self.files, CONSTANTS, filters)?;
         files.retain(|&file| self.catalog.file(file).1.may_match(&selection));
@@ -74,40 +70,7 @@ impl TableProvider for Events {
                 share.push(file);
             }
         }
-        let partition = |(_, files)| {
-            Arc::new(Partition { schema: Arc::clone(&schema), files, selection: selection.clone() })
-                as _
-        };
-        let partitions = shares.into_iter().map(partition).collect();
-        Ok(Arc::new(StreamingTableExec::try_new(schema, partitions, None, [], false, limit)?))
-    }
-}
-
-/// Plain data: the files are opened through the catalog of whichever session runs it.
-#[derive(Debug)]
-struct Partition {
-    schema: SchemaRef,
-    files: Vec<FileId>,
-    selection: Selection,
-}
-
-impl PartitionStream for Partition {
-    fn schema(&self) -> &SchemaRef {
-        &self.schema
-    }
-
-    fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let columns: Vec<_> =
-            self.schema.fields().iter().map(|field| field.name().clone()).collect();
-        let selection = self.selection.clone();
-        let batches = stream::iter(self.files.clone()).flat_map(move |file| {
-            let Some(catalog) = context.session_config().get_extension::<Catalog>() else {
-                return stream::iter([Err(internal_datafusion_err!("the session has no catalog"))])
-                    .boxed();
-            };
-            let (recording, file) = catalog.file(file);
-            event_scan::read(recording, Arc::clone(file), &columns, &selection)
-        });
-        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), batches))
+        let shares = shares.into_iter().map(|(_, files)| files);
+        Ok(Arc::new(EventScanExec::new(schema, selection, EventScanExec::list(shares)?)))
     }
 }

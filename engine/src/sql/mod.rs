@@ -2,6 +2,7 @@
 
 mod catalog;
 mod copy;
+pub mod event_exec;
 mod event_scan;
 mod events;
 mod fields;
@@ -11,7 +12,7 @@ mod parameters;
 mod place;
 mod pruning;
 mod statement;
-mod tables;
+pub mod tables;
 mod typed_events;
 
 use std::sync::Arc;
@@ -23,8 +24,8 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use tracefusion_udfs::schema::Table;
 
-use catalog::Catalog;
-pub use catalog::OpenRecording;
+use crate::import::ReadOptions;
+pub use catalog::{Catalog, OpenRecording};
 pub use parameters::Parameter;
 pub use statement::Statement;
 pub use typed_events::EVENTS_FUNCTION;
@@ -32,18 +33,16 @@ pub use typed_events::EVENTS_FUNCTION;
 /// What a core needs to sort or aggregate through a file.
 const PARTITION_BYTES: usize = 64 << 20;
 
-pub fn session(
-    recordings: Vec<OpenRecording>,
-    memory_limit: Option<usize>,
-) -> Result<SessionContext> {
-    let catalog = Arc::new(Catalog::new(recordings));
+pub fn session(catalog: Catalog, options: &ReadOptions) -> Result<SessionContext> {
+    let catalog = Arc::new(catalog);
     let mut config = SessionConfig::new()
         .with_information_schema(true)
         // Dealing batches out to other cores would shuffle the rows of a path.
         .with_round_robin_repartition(false)
+        .with_extension(Arc::new(options.environment.clone()))
         .with_extension(Arc::clone(&catalog));
     let mut runtime = RuntimeEnvBuilder::new();
-    if let Some(bytes) = memory_limit {
+    if let Some(bytes) = options.memory_limit {
         // The rest is for the program itself, and for batches on their way, which no pool counts.
         runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(bytes / 4 * 3)));
         let cores = config.target_partitions().min(bytes / PARTITION_BYTES);
@@ -53,9 +52,10 @@ pub fn session(
         .with_config(config)
         .with_runtime_env(runtime.build_arc()?)
         .with_default_features();
-    let session = SessionContext::new_with_state(
-        tracefusion_udfs::install(state, Arc::clone(&catalog) as _).build(),
-    );
+    let state = tracefusion_udfs::install(state, Arc::clone(&catalog) as _);
+    #[cfg(feature = "cluster")]
+    let state = crate::cluster::connect(state, options.cluster.as_deref(), &catalog)?;
+    let session = SessionContext::new_with_state(state.build());
     for &table in Table::ALL {
         let provider = match table {
             Table::Recordings => tables::recordings(&catalog)?,

@@ -83,10 +83,14 @@ pub fn matching_files(
     Ok(files)
 }
 
-/// What plain comparisons with `ts` and `tid` select. Other conditions are ignored.
-pub fn event_selection(filters: &[Expr]) -> Selection {
+/// The columns whose values lie within a file's times. An event's own fields can have any name.
+pub const EVENT_INSTANTS: &[&str] = &["ts"];
+pub const INSTANTS: &[&str] = &["ts", "start_ts", "end_ts"];
+
+/// What plain comparisons with one of `instants`, `tid` and `trace_id` select. Other conditions are ignored.
+pub fn selection(filters: &[Expr], instants: &[&str]) -> Selection {
     let mut selection = Selection::default();
-    let mut time: Option<Period> = None;
+    let (mut from, mut until) = (i64::MIN, i64::MAX);
     for filter in filters.iter().flat_map(split_conjunction) {
         let Expr::BinaryExpr(BinaryExpr { left, op, right }) = filter else { continue };
         let (Expr::Column(column), Expr::Literal(value, _)) = (&**left, &**right) else { continue };
@@ -94,18 +98,25 @@ pub fn event_selection(filters: &[Expr]) -> Selection {
             ("tid", Operator::Eq, &ScalarValue::Int32(Some(tid))) => {
                 selection.tids = Some([Tid(tid)].into())
             }
-            ("ts", _, &ScalarValue::Int64(Some(ts))) if ts < i64::MAX => {
-                let allowed = match op {
-                    Operator::Eq => Period::new(ts, ts + 1),
-                    Operator::Gt | Operator::GtEq => Period::new(ts, i64::MAX),
-                    Operator::Lt | Operator::LtEq => Period::new(i64::MIN, ts + 1),
-                    _ => continue,
-                };
-                time = Some(time.map_or(allowed, |time| time.clip(allowed)));
+            ("trace_id", Operator::Eq, _) => {
+                selection.trace_ids = value.try_as_str().flatten().map(|id| [id.into()].into())
+            }
+            (name, _, &ScalarValue::Int64(Some(ts)))
+                if instants.contains(&name) && ts < i64::MAX =>
+            {
+                if matches!(op, Operator::Eq | Operator::Gt | Operator::GtEq) {
+                    from = from.max(ts);
+                }
+                if matches!(op, Operator::Eq | Operator::Lt | Operator::LtEq) {
+                    until = until.min(ts + 1);
+                }
             }
             _ => {}
         }
     }
-    selection.periods = time.map(|time| Arc::new([time].into_iter().collect()));
+    // A row that starts before one instant and ends after a later one covers all between them.
+    let time = Period::new(from.min(until - 1), until);
+    let is_limited = time != Period::new(i64::MIN, i64::MAX);
+    selection.periods = is_limited.then(|| Arc::new([time].into_iter().collect()));
     selection
 }

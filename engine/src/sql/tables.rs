@@ -1,28 +1,32 @@
 //! The tables that DataFusion's own Parquet reader can serve.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use datafusion::arrow::array::{ArrayRef, ListBuilder, RecordBatch, StringBuilder};
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::{MemTable, Session, TableProvider};
 use datafusion::common::stats::Precision;
-use datafusion::common::{Result, ScalarValue, Statistics};
+use datafusion::common::{Result, ScalarValue, Statistics, internal_err};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::object_store::ObjectStoreUrl;
-use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
+use datafusion::datasource::physical_plan::{
+    FileGroup, FileScanConfigBuilder, ParquetFileReaderFactory, ParquetSource,
+};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::error::DataFusionError;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::parquet::arrow::async_reader::AsyncFileReader;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use tracefusion_udfs::schema::Table;
 
 use super::catalog::{Catalog, FileId, OpenRecording};
 use super::pruning::{self, Constant};
-use crate::store::Manifest;
 use crate::store::arrays::{int64s, maps, texts};
+use crate::store::{Fetcher, Manifest};
 
 #[derive(Debug)]
 pub struct ParquetTable {
@@ -48,10 +52,32 @@ impl ParquetTable {
         let (_, stored) = self.catalog.file(id);
         let values =
             self.constants.iter().map(|constant| ScalarValue::from(constant.of(&self.catalog, id)));
-        let mut file =
-            PartitionedFile::new("", stored.entry.bytes).with_partition_values(values.collect());
-        file.object_meta.location = stored.location.clone();
-        file
+        let name = stored.entry.path.splitn(3, '/').last().unwrap_or_default();
+        PartitionedFile::new(format!("{}/{}/{name}", id.0, id.1), stored.entry.bytes)
+            .with_partition_values(values.collect())
+    }
+}
+
+/// Has DataFusion read through [`Fetcher`]. On a cluster the catalog comes later than the plan.
+#[derive(Debug, Default)]
+pub struct Readers(pub OnceLock<Arc<Catalog>>);
+
+impl ParquetFileReaderFactory for Readers {
+    fn create_reader(
+        &self,
+        _: usize,
+        file: PartitionedFile,
+        _: Option<usize>,
+        _: &ExecutionPlanMetricsSet,
+    ) -> Result<Box<dyn AsyncFileReader + Send>> {
+        let path = &file.object_meta.location;
+        let mut numbers = path.parts().map_while(|part| part.as_ref().parse().ok());
+        match (self.0.get(), numbers.next(), numbers.next()) {
+            (Some(catalog), Some(recording), Some(file)) => {
+                Ok(Box::new(Fetcher(Arc::clone(catalog.find(FileId(recording, file))?.1))))
+            }
+            _ => internal_err!("{path} is not in an open store"),
+        }
     }
 }
 
@@ -89,8 +115,14 @@ impl TableProvider for ParquetTable {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let wanted = projection
             .map_or_else(|| Ok((*self.schema).clone()), |columns| self.schema.project(columns))?;
-        let files =
+        let mut files =
             pruning::matching_files(session, &self.catalog, &self.files, self.constants, filters)?;
+        let is_events = self.constants.contains(&Constant::EventName);
+        let selection = pruning::selection(
+            filters,
+            if is_events { pruning::EVENT_INSTANTS } else { pruning::INSTANTS },
+        );
+        files.retain(|&file| self.catalog.file(file).1.may_match(&selection));
         if files.is_empty() {
             return Ok(Arc::new(EmptyExec::new(Arc::new(wanted))));
         }
@@ -112,7 +144,9 @@ impl TableProvider for ParquetTable {
         let statistics =
             Statistics::new_unknown(schema.table_schema()).with_num_rows(Precision::Inexact(rows));
         let source = ParquetSource::new(schema)
-            .with_table_parquet_options(session.table_options().parquet.clone());
+            .with_table_parquet_options(session.table_options().parquet.clone())
+            .with_enable_page_index(false)
+            .with_parquet_file_reader_factory(Arc::new(Readers(Arc::clone(&self.catalog).into())));
         let files =
             FileGroup::new(files.into_iter().map(|file| self.partitioned_file(file)).collect());
         let config =

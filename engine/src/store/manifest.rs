@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use tracefusion_udfs::schema::Table;
 use uuid::Uuid;
 
 use super::event_schema::EventSchema;
@@ -42,9 +43,30 @@ pub struct DataFile {
     /// The first and the last instant in it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time: Option<[i64; 2]>,
+    /// The least and the greatest in it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace_ids: Option<[String; 2]>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub footer: Option<Footer>,
     /// For a file of `events`, the one type that it holds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub event: Option<EventSchema>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Footer {
+    /// Without the eight that end the file.
+    pub bytes: u64,
+    /// With them.
+    pub crc32: u32,
+}
+
+impl Footer {
+    pub(super) fn of(file: &[u8]) -> Option<Self> {
+        let bytes = u32::from_le_bytes(*file.last_chunk::<8>()?.first_chunk()?);
+        let tail = &file[file.len().checked_sub(bytes as usize + 8)?..];
+        Some(Self { bytes: bytes.into(), crc32: super::encoding::checksum(tail) })
+    }
 }
 
 mod uuid_text {
@@ -61,22 +83,59 @@ mod uuid_text {
     }
 }
 
+fn damaged(cause: impl std::fmt::Display) -> String {
+    format!(
+        "is a damaged manifest ({cause}); `remove` the recording, or import it with `--replace`"
+    )
+}
+
 impl Manifest {
-    /// The error completes a sentence that starts with the file's name.
-    pub(super) fn parse(bytes: &[u8]) -> Result<Self, String> {
+    fn version(bytes: &[u8]) -> Option<u32> {
         #[derive(Deserialize)]
         struct Version {
             format_version: u32,
         }
-        let damaged = |error| {
-            format!("is a damaged manifest ({error}); delete it and import the recording again")
+        serde_json::from_slice::<Version>(bytes).ok().map(|it| it.format_version)
+    }
+
+    pub(super) fn is_newer(bytes: &[u8]) -> bool {
+        Self::version(bytes).is_some_and(|version| version > FORMAT_VERSION)
+    }
+
+    /// The error completes a sentence that starts with the file's name.
+    pub(super) fn parse(bytes: &[u8]) -> Result<Self, String> {
+        let parsed = match serde_json::from_slice::<Self>(bytes) {
+            Ok(manifest) if manifest.format_version == FORMAT_VERSION => return manifest.checked(),
+            parsed => parsed,
         };
-        match serde_json::from_slice::<Version>(bytes).map_err(damaged)?.format_version {
-            FORMAT_VERSION => serde_json::from_slice(bytes).map_err(damaged),
-            other => Err(format!(
-                "has store format {other}, and this tracefusion reads format {FORMAT_VERSION}; upgrade it"
+        match (Self::version(bytes), parsed) {
+            (None | Some(FORMAT_VERSION), Err(cause)) => Err(damaged(cause)),
+            (version, _) => Err(format!(
+                "has store format {}, and this tracefusion reads format {FORMAT_VERSION}; upgrade it",
+                version.unwrap_or_default()
             )),
         }
+    }
+
+    /// A file that went missing from the list would make answers shorter.
+    fn checked(self) -> Result<Self, String> {
+        let rows = |table: Table| {
+            let files = self.files.iter().filter(|file| file.table == table.name());
+            files.fold(0, |rows: u64, file| rows.saturating_add(file.rows))
+        };
+        let is_in_place = |file: &DataFile| file.path.split('/').nth(2) == Some(&file.table);
+        if !self.files.iter().all(is_in_place) {
+            Err(damaged("a file is not in its table's directory"))
+        } else if [rows(Table::Events), rows(Table::Spans)] != [self.event_count, self.span_count] {
+            Err(damaged("its files do not add up to its counts"))
+        } else {
+            Ok(self)
+        }
+    }
+
+    /// The size of its files.
+    pub fn bytes(&self) -> u64 {
+        self.files.iter().fold(0, |bytes, file| bytes.saturating_add(file.bytes))
     }
 
     pub fn summary(&self, name: &str) -> Recording {

@@ -6,15 +6,14 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
-use datafusion::object_store::ObjectStoreExt;
 use futures::{TryStreamExt, stream};
 use parking_lot::{Condvar, Mutex};
 use tokio::runtime::Handle;
 use tracefusion_udfs::schema::Table;
-use uuid::Uuid;
 
 use super::encoding::{self, Chunk, FileWriter};
-use super::{DataFile, EventSchema, RECORDINGS, Store};
+use super::manifest::Footer;
+use super::{DataFile, Draft, EventSchema, RECORDINGS};
 use crate::error::{Error, OrStoreError, Result};
 use crate::parallel::Jobs;
 
@@ -30,8 +29,7 @@ struct Progress {
 }
 
 struct Shared {
-    store: Store,
-    id: Uuid,
+    draft: Arc<Draft>,
     runtime: Handle,
     jobs: Jobs,
     progress: Mutex<Progress>,
@@ -63,15 +61,9 @@ pub struct RecordingWriter {
 }
 
 impl RecordingWriter {
-    pub fn new(store: Store, id: Uuid, runtime: Handle, jobs: Jobs) -> Self {
-        let shared = Shared {
-            store,
-            id,
-            runtime,
-            jobs,
-            progress: Mutex::default(),
-            job_done: Condvar::new(),
-        };
+    pub fn new(draft: Arc<Draft>, runtime: Handle, jobs: Jobs) -> Self {
+        let shared =
+            Shared { draft, runtime, jobs, progress: Mutex::default(), job_done: Condvar::new() };
         Self { shared: Arc::new(shared), series: Arc::default() }
     }
 
@@ -93,7 +85,8 @@ impl RecordingWriter {
         let schema = event.as_ref().map_or_else(|| table.stored_schema(), EventSchema::file_schema);
         let name = event.as_ref().map_or("part", |event| &event.name).chars().take(80);
         let name: String = name.map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
-        let path = format!("{RECORDINGS}/{}/{}/{name}-{}", self.shared.id, table.name(), all.len());
+        let path =
+            format!("{RECORDINGS}/{}/{}/{name}-{}", self.shared.draft.id, table.name(), all.len());
         let host = host.map(str::to_owned);
         let template = DataFile {
             table: table.name().to_owned(),
@@ -102,6 +95,8 @@ impl RecordingWriter {
             rows: 0,
             host,
             time: None,
+            trace_ids: None,
+            footer: None,
             event,
         };
         let series = Arc::new(Series { schema, template, open: Mutex::default() });
@@ -135,8 +130,8 @@ impl RecordingWriter {
 impl Shared {
     async fn put(&self, mut file: DataFile, bytes: Vec<u8>) -> Result<()> {
         file.bytes = bytes.len() as u64;
-        let put = self.store.objects.put(&self.store.locate(&file.path), bytes.into()).await;
-        put.map_err(|cause| self.store.error("write to", cause))?;
+        file.footer = Footer::of(&bytes);
+        self.draft.put(&file.path, bytes).await?;
         self.progress.lock().files.push(file);
         Ok(())
     }
@@ -149,9 +144,9 @@ impl Series {
         while let Some(next) = open.early.remove(&open.appended) {
             open.appended += 1;
             let RowGroup(Some(chunks)) = next else { continue };
-            let writer = open.writer.take().map_or_else(|| encoding::file_writer(&self.schema), Ok);
+            let writer = open.writer.take().map_or_else(|| FileWriter::new(&self.schema), Ok);
             let writer = open.writer.insert(writer.or_store_error()?);
-            encoding::append_row_group(writer, chunks).or_store_error()?;
+            writer.append_row_group(chunks).or_store_error()?;
             if writer.bytes_written() >= FILE_BYTES
                 && let Some((file, bytes)) = self.close(open)?
             {
@@ -163,11 +158,12 @@ impl Series {
 
     fn close(&self, open: &mut OpenFile) -> Result<Option<(DataFile, Vec<u8>)>> {
         let Some(writer) = open.writer.take() else { return Ok(None) };
-        let (metadata, bytes) = encoding::finish(writer).or_store_error()?;
+        let (metadata, bytes) = writer.finish().or_store_error()?;
         let file = DataFile {
             path: format!("{}-{:04}.parquet", self.template.path, open.files_closed),
             rows: metadata.file_metadata().num_rows().unsigned_abs(),
             time: encoding::file_time_bounds(&metadata),
+            trace_ids: encoding::file_trace_bounds(&metadata),
             ..self.template.clone()
         };
         open.files_closed += 1;

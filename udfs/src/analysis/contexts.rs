@@ -4,9 +4,10 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 /// An interned name.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Frame(NonZeroU32);
 
 impl Frame {
@@ -16,7 +17,7 @@ impl Frame {
 }
 
 /// A stack of frames.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Context(u32);
 
 impl Context {
@@ -28,22 +29,27 @@ impl Context {
     }
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 struct Node {
     parent: Context,
     frame: Frame,
     depth: u32,
 }
 
-#[derive(Debug, Default)]
+/// One that was deserialised can be read and adopted, but not added to.
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Contexts {
     names: Vec<Arc<str>>,
+    #[serde(skip)]
     frames: FxHashMap<Arc<str>, Frame>,
     /// By frame.
+    #[serde(skip)]
     bracketed: Vec<Option<Frame>>,
     /// Context `n` is node `n - 1`.
     nodes: Vec<Node>,
+    #[serde(skip)]
     children: FxHashMap<(Context, Frame), Context>,
+    #[serde(skip)]
     joined: FxHashMap<(Context, Context), Context>,
 }
 

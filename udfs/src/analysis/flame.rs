@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::contexts::{Context, Contexts};
 
 /// The time that some executions spent in each context itself.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Profile {
     /// By [`Context::index`].
     self_ns: Vec<Option<f64>>,

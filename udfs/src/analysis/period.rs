@@ -1,7 +1,9 @@
 //! Half-open intervals of time.
 
+use serde::{Deserialize, Serialize};
+
 /// From `start` up to, and not including, `end`, in nanoseconds.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Period {
     pub start: i64,
     pub end: i64,
@@ -44,7 +46,7 @@ impl Period {
 }
 
 /// A set of instants, as sorted periods that do not touch.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Periods(Vec<Period>);
 
 impl Periods {

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use datafusion::common::{Result, exec_err};
 use futures::TryStreamExt;
 use parking_lot::Mutex;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::analysis::statistics::{Design, Member, Share, Side};
 use crate::load::{Group, Input, Keys, Resources, Window};
@@ -43,7 +45,7 @@ impl Comparison {
         mut take: impl FnMut(T) -> Result<()>,
     ) -> Result<Observed>
     where
-        T: Send + 'static,
+        T: Serialize + DeserializeOwned + Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
     {
         let side = |row| if row < self.baseline_rows { Side::Baseline } else { Side::Target };
@@ -64,28 +66,25 @@ impl Comparison {
         let planned = Arc::new(Mutex::new(planned));
         let ((windows, keys), shared, weights) =
             (self.both.windows(resources), resources.clone(), Arc::clone(&planned));
-        let mut measured = resources.in_parallel(windows, move |window| {
+        let mut measured = resources.measure(windows, move |window| {
             let design = weights.lock();
             let shares =
                 window.executions().iter().map(|execution| design.share(execution.row)).collect();
-            let measuring = measure(window.clone(), shares, shared.clone());
-            async move { Ok((window, measuring.await?)) }
+            measure(window, shares, shared.clone())
         });
         let mut recordings = Vec::new();
-        while let Some((window, found)) = measured.try_next().await? {
-            let name = &window.recording.name;
+        while let Some(found) = measured.try_next().await? {
+            let name = &found.recording;
             let recording =
                 recordings.iter().rposition(|known| known == name).unwrap_or_else(|| {
                     recordings.push(Arc::clone(name));
                     recordings.len() - 1
                 });
             let members = &mut planned.lock().members;
-            for execution in window.executions() {
-                let duration_ns = execution.subject.period(&window.recording.forest).duration();
-                members[execution.row] =
-                    Member { recording: recording as u32, duration_ns, ..members[execution.row] };
+            for (row, duration_ns) in found.executions {
+                members[row] = Member { recording: recording as u32, duration_ns, ..members[row] };
             }
-            take(found)?;
+            take(found.value)?;
         }
         let members = std::mem::take(&mut planned.lock().members);
         Ok(Observed { design: Design::new(members), keys, recordings })

@@ -110,11 +110,11 @@ pub async fn flame(input: Input, shape: Shape, resources: Resources) -> Result<B
         (folded.contexts, profiles[0]) = add_up(input, false, resources.reservation()).await?;
     } else {
         let shared = resources.clone();
-        let mut parts = resources.in_parallel(input.windows(&resources), move |window| {
+        let mut parts = resources.measure(input.windows(&resources), move |window| {
             fold(window, None, false, shared.clone())
         });
         while let Some(part) = parts.try_next().await? {
-            part.add_to(&mut folded.contexts, &mut profiles);
+            part.value.add_to(&mut folded.contexts, &mut profiles);
         }
     }
     Ok(batches(folded, &profiles, FLAME, shape, &resources))

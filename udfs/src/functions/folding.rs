@@ -3,6 +3,7 @@
 use datafusion::common::Result;
 use datafusion::execution::memory_pool::MemoryReservation;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::analysis::contexts::{Context, Contexts};
 use crate::analysis::flame::{self, Profile};
@@ -51,6 +52,7 @@ pub async fn add_up(
 }
 
 /// The executions of one window.
+#[derive(Serialize, Deserialize)]
 pub struct Part {
     contexts: Contexts,
     sides: [Profile; 2],

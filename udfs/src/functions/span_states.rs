@@ -42,16 +42,12 @@ async fn extend(
     memory.try_grow(group.rows * size_of::<StateTimes>())?;
     let mut times = vec![StateTimes::default(); group.rows];
     let shared = resources.clone();
-    let mut measured = resources.in_parallel(group.windows(&resources).0, move |window| {
+    let mut measured = resources.measure(group.windows(&resources).0, move |window| {
         let resources = shared.clone();
-        async move { Ok((window.state_times(&resources, self_only).await?, window)) }
+        async move { window.state_times(&resources, self_only).await }
     });
-    while let Some((found, window)) = measured.try_next().await? {
-        window
-            .executions()
-            .iter()
-            .zip(found)
-            .for_each(|(execution, found)| times[execution.row] = found);
+    while let Some(found) = measured.try_next().await? {
+        found.executions.into_iter().zip(found.value).for_each(|((row, _), own)| times[row] = own);
     }
 
     Ok(extended(group, shape, move |rows| {

@@ -11,10 +11,10 @@ use futures::{StreamExt, TryStreamExt};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::Resources;
 use super::columns::{Columns, optional_text};
 use super::keys::Keys;
 use super::resolve::Windows;
+use super::{Resources, Role};
 use crate::analysis::period::Period;
 use crate::schema::{Tid, Type};
 use crate::spill::Batches;
@@ -124,7 +124,12 @@ impl Input {
     pub fn in_parts(self, resources: &Resources) -> BoxStream<'static, Result<Group>> {
         let next = async |(mut input, resources): (Self, Resources)| {
             let mut group = Group::new(&resources);
-            let rows = group.read_until(&mut input, resources.memory_limit / 16).await?;
+            // The processes that share a call must number its rows alike.
+            let max_bytes = match resources.role {
+                Role::Whole => resources.memory_limit / 16,
+                _ => usize::MAX,
+            };
+            let rows = group.read_until(&mut input, max_bytes).await?;
             Ok((rows > 0).then_some((group, (input, resources))))
         };
         stream::try_unfold((self, resources.clone()), next).boxed()

@@ -4,6 +4,7 @@ mod columns;
 mod group;
 mod kernel;
 mod keys;
+mod relay;
 mod resolve;
 mod spans;
 mod states;
@@ -22,6 +23,7 @@ pub use columns::Columns;
 pub use group::{BY_COLUMN, Group, GroupKind, Input, KEY_COLUMNS};
 pub use kernel::Needs;
 pub use keys::Keys;
+pub use relay::{HandedOver, Part, Role};
 pub use resolve::Execution;
 pub use window::Window;
 
@@ -40,6 +42,7 @@ pub struct Resources {
     parallelism: usize,
     pub batch_rows: usize,
     memory_limit: usize,
+    role: Role,
 }
 
 impl Resources {
@@ -50,6 +53,7 @@ impl Resources {
         };
         Ok(Self {
             memory_limit,
+            role: Role::Whole,
             source: source::installed(context)?,
             memory: Arc::new(MemoryConsumer::new(function).register(context.memory_pool())),
             parallelism: context

@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use datafusion::execution::memory_pool::MemoryReservation;
+use futures::TryFutureExt;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
-use super::Resources;
 use super::columns::{Columns, optional_text};
 use super::group::Group;
 use super::keys::Keys;
 use super::spans::Traces;
 use super::window::Window;
+use super::{Part, Resources, Role};
 use crate::analysis::path::Subject;
 use crate::analysis::span_tree::Forest;
 use crate::analysis::threads::{Directory, Hosts, Lifetime, Thread};
@@ -43,7 +44,7 @@ pub struct Recording {
 pub type Windows = BoxStream<'static, Result<Window>>;
 
 /// Rows in order of their trace ids, and the recordings that they can be in.
-type Part = (Vec<Arc<str>>, Vec<u32>);
+type Unit = (Vec<Arc<str>>, Vec<u32>);
 
 fn error(keys: &Keys, row: u32, problem: String) -> DataFusionError {
     exec_datafusion_err!("{} {problem}", keys.label(row as usize))
@@ -53,14 +54,26 @@ impl Group {
     /// Splits the group by recording, and then into windows of time that can be worked on apart.
     pub fn windows(&mut self, resources: &Resources) -> (Windows, Arc<Keys>) {
         let keys = Arc::new(std::mem::replace(&mut self.keys, Keys::new(resources.reservation())));
-        let (source, of_parts) = (Arc::clone(&resources.source), Arc::clone(&keys));
-        let parts = std::mem::take(&mut self.members)
-            .into_iter()
-            .map(move |(name, rows)| parts(name, rows, &of_parts, &*source));
-        let parts = stream::iter(parts).map_ok(|parts| stream::iter(parts).map(Ok)).try_flatten();
+        let members = std::mem::take(&mut self.members).into_iter();
+        let units = members.map(|(name, rows)| units(name, rows, &keys, &*resources.source));
+        let part = match &resources.role {
+            Role::Part(part, _) => *part,
+            _ => Part::WHOLE,
+        };
+        let own: Vec<_> = match units.collect::<Result<Vec<_>>>() {
+            Ok(units) => {
+                let units = units.into_iter().flatten().collect();
+                part.share_of(units, |(_, rows)| rows.len()).map(Ok).collect()
+            }
+            Err(error) => vec![Err(error)],
+        };
         let (shared, of_recordings) = (resources.clone(), Arc::clone(&keys));
-        let recordings = resources.in_parallel(parts, move |part| {
-            resolve(shared.clone(), Arc::clone(&of_recordings), part)
+        let recordings = resources.in_parallel(stream::iter(own), move |(unit, share)| {
+            resolve(shared.clone(), Arc::clone(&of_recordings), unit).map_ok(move |mut found| {
+                found.iter_mut().for_each(|recording| share.keep(&mut recording.executions));
+                found.retain(|recording| !recording.executions.is_empty());
+                found
+            })
         });
         let source = Arc::clone(&resources.source);
         let windows = recordings.map_ok(move |recordings| {
@@ -72,12 +85,12 @@ impl Group {
 }
 
 /// Spans are stored by trace and the kernel's data by time, so only a recording without that is cut by trace.
-fn parts(
+fn units(
     name: Option<Arc<str>>,
     mut rows: Vec<u32>,
     keys: &Keys,
     source: &dyn TraceSource,
-) -> Result<Vec<Part>> {
+) -> Result<Vec<Unit>> {
     let known = source.recordings();
     let candidates = match name {
         Some(name) if known.contains(&name) => vec![name],
@@ -100,7 +113,7 @@ fn parts(
         .max(1) as usize,
         _ => usize::MAX,
     };
-    let mut parts: Vec<Part> = Vec::new();
+    let mut parts: Vec<Unit> = Vec::new();
     for (at, trace) in rows.chunk_by(|a, b| trace_id(a) == trace_id(b)).enumerate() {
         match parts.last_mut().filter(|_| at % traces_per_part > 0) {
             Some((_, rows)) => rows.extend(trace),
@@ -114,7 +127,7 @@ fn parts(
 async fn resolve(
     resources: Resources,
     keys: Arc<Keys>,
-    (candidates, rows): Part,
+    (candidates, rows): Unit,
 ) -> Result<Vec<Recording>> {
     let mut recordings: Vec<Recording> = Vec::new();
     let mut found_in = vec![None; rows.len()];

@@ -62,15 +62,15 @@ impl ExtensionPlanner for Planner {
 /// Has one output partition, so that rows come in a repeatable order. Inside, the work is split by
 /// recording and by window, and runs on every core.
 #[derive(Debug)]
-struct CallExec {
-    call: Call,
-    inputs: Vec<Arc<dyn ExecutionPlan>>,
+pub(super) struct CallExec {
+    pub call: Call,
+    pub inputs: Vec<Arc<dyn ExecutionPlan>>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
 
 impl CallExec {
-    fn new(call: Call, inputs: Vec<Arc<dyn ExecutionPlan>>) -> Self {
+    pub fn new(call: Call, inputs: Vec<Arc<dyn ExecutionPlan>>) -> Self {
         let mut fields = Vec::new();
         for input in &inputs {
             fields.extend(input.schema().fields().iter().skip(KEY_COLUMNS.len()).cloned());

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod call;
+pub mod distributed;
 mod exec;
 mod executions;
 mod groups;

@@ -1,7 +1,9 @@
 //! The values of the tables' enumerated columns.
 
+use serde::{Deserialize, Serialize};
+
 /// A thread's id in its kernel's root PID namespace. A process's id is that of its first thread.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Tid(pub i32);
 
 impl Tid {
@@ -13,6 +15,7 @@ macro_rules! named_values {
     ($(#[$doc:meta])* $name:ident { $($(#[$note:meta])* $variant:ident = $text:literal,)* }) => {
         $(#[$doc])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize)]
         pub enum $name { $($(#[$note])* $variant,)* }
 
         impl $name {

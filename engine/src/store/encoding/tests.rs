@@ -14,13 +14,10 @@ fn read_back(name: &str, column: &ArrayRef, stored: &DataType) -> ArrayRef {
         stored.clone(),
         column.null_count() > 0 || column.len().is_multiple_of(2),
     )]);
-    let mut file = super::file_writer(&schema).unwrap();
-    super::append_row_group(
-        &mut file,
-        super::encode_row_group(&schema, std::slice::from_ref(column)).unwrap(),
-    )
-    .unwrap();
-    let bytes = bytes::Bytes::from(super::finish(file).unwrap().1);
+    let mut file = super::FileWriter::new(&schema).unwrap();
+    file.append_row_group(super::encode_row_group(&schema, std::slice::from_ref(column)).unwrap())
+        .unwrap();
+    let bytes = bytes::Bytes::from(file.finish().unwrap().1);
     Arc::clone(
         ParquetRecordBatchReader::try_new(bytes, usize::MAX)
             .unwrap()

@@ -1,5 +1,7 @@
 //! The kinds of time, in names that mean the same in every recording.
 
+use serde::{Deserialize, Serialize};
+
 use crate::analysis::contexts::{Context, Contexts, Frame};
 use crate::analysis::path::{Position, Step};
 use crate::analysis::span_tree::{Forest, Operation, SpanIndex};
@@ -20,7 +22,7 @@ pub fn operation(contexts: &Contexts, frame: Frame) -> (&str, &str) {
 }
 
 /// A thread by its name, and its functions.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Party {
     pub role: Frame,
     pub process: Option<Frame>,
@@ -28,7 +30,7 @@ pub struct Party {
 }
 
 /// One kind of time. Two segments that differ in any way that is reported have two details.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Detail {
     pub cause: Cause,
     /// That of the blamed thread, or of the span called, or else the request's own.

@@ -1,6 +1,7 @@
 //! The part of a ledger that one window makes.
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::detail::{Detail, Setting, detail, operation_frame};
 use crate::analysis::contexts::{Context, Contexts, Frame};
@@ -17,7 +18,7 @@ pub fn sum(a: Means, b: Means) -> Means {
 }
 
 /// Of one detail.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Totals {
     pub time: Means,
     /// How many separate waits, or entries into a function, that time is.
@@ -27,14 +28,14 @@ pub struct Totals {
 }
 
 /// Of one operation's spans, on the path or not.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct SpanTotals {
     pub count: Means,
     pub duration: Means,
 }
 
 /// One of an execution's spans.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Visit {
     pub execution: u32,
     pub operation: Frame,
@@ -44,7 +45,7 @@ pub struct Visit {
 }
 
 /// Its frames and contexts are those of the window's paths.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Page {
     /// Each with its time in each execution.
     pub(super) details: Vec<(Detail, Totals, Values)>,
@@ -54,14 +55,19 @@ pub struct Page {
     /// For a caller's service and its callee's, how much longer each call took than the span called.
     pub(super) gaps: FxHashMap<[Frame; 2], Values>,
     pub(super) visits: Option<Vec<Visit>>,
+    #[serde(skip)]
     positions: FxHashMap<Detail, usize>,
     /// Spares most segments the looking up of names.
+    #[serde(skip)]
     by_step: FxHashMap<(Context, Step), usize>,
     /// By stack, the last of those that had it, which spares most the hashing too.
+    #[serde(skip)]
     by_stack: Vec<Option<(Context, Step, usize)>>,
     /// Each as a frame, and its service as one.
+    #[serde(skip)]
     operations: FxHashMap<OperationId, [Frame; 2]>,
     /// Of the current execution's spans.
+    #[serde(skip)]
     span_contexts: FxHashMap<SpanIndex, Context>,
 }
 

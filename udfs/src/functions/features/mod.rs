@@ -12,6 +12,8 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use rustc_hash::FxHashMap;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::Batches;
 use super::comparison::Comparison;
@@ -29,6 +31,8 @@ const FEATURE_BYTES: usize = 192;
 type Name<const N: usize> = [Option<Arc<str>>; N];
 
 /// The features of some executions.
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "Name<N>: Serialize + DeserializeOwned")]
 pub struct Measured<const N: usize>(FxHashMap<Name<N>, Values>);
 
 impl<const N: usize> Measured<N> {
@@ -119,6 +123,7 @@ async fn compare<const N: usize, F>(
 ) -> Result<Batches>
 where
     F: Future<Output = Result<Measured<N>>> + Send + 'static,
+    Name<N>: Serialize + DeserializeOwned,
 {
     let (mut numbers, memory) = (BTreeMap::new(), resources.reservation());
     let mut measures = Measures::new(resources.spill_bytes());

@@ -56,8 +56,13 @@ pub fn apply(sheet: &mut Sheet, mappings: &Mappings) -> Result<(), String> {
     let batch = RecordBatch::try_from_iter(columns).map_err(|error| error.to_string())?;
     for (column, sql) in mappings {
         let evaluate = || {
-            let (session, schema) =
-                (crate::sql::session(Vec::new(), None)?, DFSchema::try_from(batch.schema())?);
+            let (session, schema) = (
+                crate::sql::session(
+                    crate::sql::Catalog::new(Vec::new(), Vec::new()),
+                    &Default::default(),
+                )?,
+                DFSchema::try_from(batch.schema())?,
+            );
             let expression =
                 session.create_physical_expr(session.parse_sql_expr(sql, &schema)?, &schema)?;
             Ok(texts(&expression.evaluate(&batch)?.into_array(batch.num_rows())?)?)
