@@ -44,6 +44,7 @@ mod sql;
 mod storage;
 mod store;
 mod symbols;
+mod templates;
 mod upkeep;
 mod why;
 

@@ -3,6 +3,7 @@
 pub mod causes;
 pub mod contexts;
 pub mod flame;
+pub mod movers;
 pub mod nesting;
 pub mod overlaps;
 pub mod path;

@@ -7,6 +7,7 @@ mod features;
 mod flame;
 mod folding;
 mod latency_diff;
+mod log_causes;
 mod output;
 mod signature;
 mod similar_requests;
@@ -31,6 +32,7 @@ use crate::load::{GroupKind, Input, Resources};
 use comparison::Comparison;
 use features::{attributes, metrics, shapes};
 pub use latency_diff::METRICS;
+pub use log_causes::Marks;
 pub use signature::Function;
 
 type Batches = BoxStream<'static, Result<RecordBatch>>;
@@ -42,6 +44,7 @@ pub struct Options {
     pub is_split: bool,
     pub method: Method,
     pub metric: Option<String>,
+    pub marks: Marks,
 }
 
 /// A use of a function in a query: all the state that its plan nodes have, besides their inputs.
@@ -84,7 +87,7 @@ impl Call {
             })
             .collect();
         let shape = output::Shape { schema, skipped: self.skipped.into() };
-        let Options { self_only, is_split, method, metric } = self.options;
+        let Options { self_only, is_split, method, metric, marks } = self.options;
         let mut inputs = inputs.into_iter();
         match (self.function, inputs.next(), inputs.next()) {
             (F::SpanStates, Some(g), _) => Ok(span_states::run(g, self_only, shape, resources)),
@@ -98,6 +101,7 @@ impl Call {
                 similar_requests::run(a, b, shape, resources).await
             }
             (F::SpanJoin, Some(a), Some(b)) => span_join::run([a, b], shape, resources).await,
+            (F::LogCauses, Some(a), Some(b)) => log_causes::run([a, b], marks, shape, resources).await,
             (function, Some(baseline), Some(target)) => {
                 let both = Comparison::new([baseline, target], &resources).await?;
                 match function {

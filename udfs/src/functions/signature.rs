@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::features::{attributes, metrics, shapes};
 use super::output::Output;
 use super::{
-    critical_path, explain_diff, flame, latency_diff, similar_requests, span_join, span_states,
+    critical_path, explain_diff, flame, latency_diff, log_causes, similar_requests, span_join, span_states,
     span_syscalls, split_slow, thread_events,
 };
 use crate::schema::Column;
@@ -28,10 +28,11 @@ pub enum Function {
     SimilarRequests,
     SplitSlow,
     SpanJoin,
+    LogCauses,
 }
 
 impl Function {
-    pub const ALL: [Self; 15] = [
+    pub const ALL: [Self; 16] = [
         Self::SpanStates,
         Self::SpanSyscalls,
         Self::ThreadEvents,
@@ -47,6 +48,7 @@ impl Function {
         Self::SimilarRequests,
         Self::SplitSlow,
         Self::SpanJoin,
+        Self::LogCauses,
     ];
 
     pub fn name(self) -> &'static str {
@@ -78,6 +80,7 @@ impl Function {
             Self::SimilarRequests => "similar_requests(g, trace_id)",
             Self::SplitSlow => "split_slow(g [, by => 'operation'])",
             Self::SpanJoin => "span_join(a, b [, on => 'tid'])",
+            Self::LogCauses => "log_causes(counter [, logs] [, harmless => 'id,id'] [, guilty => 'id,id'])",
         }
     }
 
@@ -120,6 +123,9 @@ impl Function {
             Self::SpanJoin => {
                 "The overlaps of two relations that have `start_ts` and `end_ts`, with the columns of both. They match on `recording` and `host` where both have those, and on the columns in `on`, between commas. Other names that clash get `a_` and `b_`."
             }
+            Self::LogCauses => {
+                "The log templates that move a counter, ranked. `counter` is a name or rows of `counters`, whose series are summed, and `logs` is rows of `logs`. Templates whose ids are given as `guilty` come first, and those given as `harmless` last."
+            }
         }
     }
 
@@ -141,6 +147,7 @@ impl Function {
             Self::SimilarRequests => vec![similar_requests::DISTANCE],
             Self::SplitSlow => vec![split_slow::IS_SLOW],
             Self::SpanJoin => span_join::COLUMNS.to_vec(),
+            Self::LogCauses => Output::columns(log_causes::OUTPUTS),
         }
     }
 
@@ -159,6 +166,7 @@ impl Function {
             Self::SimilarRequests => (&["g", "trace_id"], &[]),
             Self::SplitSlow => (&["g"], &["by"]),
             Self::SpanJoin => (&["a", "b"], &["on"]),
+            Self::LogCauses => (&["counter", "logs"], &["harmless", "guilty"]),
         }
     }
 

@@ -48,6 +48,8 @@ pub enum GroupKind {
     Samples,
     /// Any rows with a start and an end.
     Periods,
+    /// Rows of `counters` or of `logs`, which come with columns of their own in place of the keys.
+    Timed,
 }
 
 impl GroupKind {
@@ -59,6 +61,7 @@ impl GroupKind {
             Self::Intervals => &["recording", "host", "tid", "start_ts", "end_ts"],
             Self::Samples => &["stack", "weight"],
             Self::Periods => &["start_ts", "end_ts"],
+            Self::Timed => &[],
         }
     }
 

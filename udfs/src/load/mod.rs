@@ -4,6 +4,7 @@ mod columns;
 mod group;
 mod kernel;
 mod keys;
+pub mod logs;
 mod relay;
 mod resolve;
 mod spans;

@@ -84,6 +84,15 @@ impl Arguments {
         }
     }
 
+    /// Any number between commas in a string.
+    pub fn ids(&mut self, name: &str) -> Result<Vec<String>> {
+        let Some(value) = self.take(name) else { return Ok(Vec::new()) };
+        match text_of(&value) {
+            Some(text) => Ok(text.split(',').map(|id| id.trim().to_owned()).collect()),
+            None => plan_err!("`{name}` of {} must be ids in single quotes, not {value}", self.function),
+        }
+    }
+
     /// Names of columns: one as it is, or any number between commas in a string.
     pub fn names(&mut self, name: &str) -> Result<Vec<String>> {
         match self.take(name) {

@@ -15,7 +15,7 @@ use super::groups;
 use super::node::CallNode;
 use super::syntax::called_function;
 use crate::analysis::causes::Method;
-use crate::functions::{Call, Function, METRICS, Options};
+use crate::functions::{Call, Function, METRICS, Marks, Options};
 use crate::load::GroupKind;
 
 #[derive(Debug)]
@@ -79,6 +79,7 @@ fn plan_call(
             _ => Method::Path,
         },
         metric: arguments.choice("metric", &METRICS.map(|(name, _)| name))?.map(str::to_owned),
+        marks: Marks { guilty: arguments.ids("guilty")?, harmless: arguments.ids("harmless")? },
     };
     let unit = arguments.choice("unit", &["ns", "samples", "bytes"])?.unwrap_or("ns");
     let are_samples = groups.contains(&GroupKind::Samples);

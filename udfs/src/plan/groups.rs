@@ -8,6 +8,7 @@ use datafusion::logical_expr::{
 
 use crate::functions::Function;
 use crate::load::{BY_COLUMN, GroupKind, KEY_COLUMNS};
+use crate::schema::Type;
 use crate::suggestion;
 
 /// Each relation with its keys first, and then the columns that the function passes through.
@@ -27,6 +28,10 @@ pub fn plan(
     let is_added = |name: &str| added.iter().any(|added| added.name == name);
     let project = |(position, relation): (usize, &LogicalPlan)| {
         let (label, schema) = (function.group_label(position), relation.schema());
+        if function == Function::LogCauses {
+            let columns = if position == 0 { counter_columns(&label, schema) } else { log_columns(&label, schema) };
+            return Ok((GroupKind::Timed, LogicalPlanBuilder::from(relation.clone()).project(columns?)?.build()?));
+        }
         let kind = group_kind(function, &label, schema)?;
         let mut columns = keys(function, &label, kind, schema, &by)?;
         for column in schema.columns() {
@@ -42,6 +47,54 @@ pub fn plan(
         Ok((kind, LogicalPlanBuilder::from(relation.clone()).project(columns)?.build()?))
     };
     relations.iter().enumerate().map(project).collect()
+}
+
+fn required(label: &str, schema: &DFSchema, name: &str, wanted: Type) -> Result<Expr> {
+    match only_column(label, schema, name)? {
+        Some((_, given)) if wanted != Type::Text && !given.is_numeric() => plan_err!("in {label}, `{name}` must be a number, not {given}"),
+        Some((column, _)) => Ok(cast(column, wanted.data_type()).alias(name)),
+        None => plan_err!("{label} has no column `{name}`"),
+    }
+}
+
+/// Empty where it is absent or null.
+fn optional(label: &str, schema: &DFSchema, name: &str) -> Result<Expr> {
+    only_column(label, schema, name)?.map_or(Ok(lit("")), |(column, _)| {
+        when(column.clone().is_null(), lit("")).otherwise(cast(column, DataType::Utf8))
+    })
+}
+
+fn counter_columns(label: &str, schema: &DFSchema) -> Result<Vec<Expr>> {
+    let text = |name| optional(label, schema, name);
+    let or_null = |name, wanted: Type| -> Result<Expr> {
+        let null = lit(ScalarValue::try_from(&wanted.data_type())?);
+        Ok(only_column(label, schema, name)?.map_or(null, |(column, _)| column).alias(name))
+    };
+    let series = [lit("\u{1f}"), text("pid")?].into_iter().fold(text("host")?, |a, b| binary_expr(a, Operator::StringConcat, b));
+    Ok(vec![
+        required(label, schema, "ts", Type::Int64)?,
+        required(label, schema, "value", Type::Float)?,
+        text("recording")?.alias("recording"),
+        text("name")?.alias("name"),
+        series.alias("series"),
+        or_null("unit", Type::Text)?,
+        or_null("labels", Type::TextMap)?,
+    ])
+}
+
+fn log_columns(label: &str, schema: &DFSchema) -> Result<Vec<Expr>> {
+    // Any text can be the template, so that other things than log lines can be tested.
+    let or_template = |name: &'static str| {
+        let own = schema.has_column_with_unqualified_name(name);
+        Ok::<_, datafusion::common::DataFusionError>(optional(label, schema, if own { name } else { "template" })?.alias(name))
+    };
+    Ok(vec![
+        required(label, schema, "ts", Type::Int64)?,
+        required(label, schema, "template", Type::Text)?,
+        optional(label, schema, "recording")?.alias("recording"),
+        or_template("template_id")?,
+        or_template("message")?,
+    ])
 }
 
 fn group_kind(function: Function, label: &str, schema: &DFSchema) -> Result<GroupKind> {

@@ -68,11 +68,12 @@ impl UserDefinedLogicalNodeCore for CallNode {
     fn necessary_children_exprs(&self, outputs: &[usize]) -> Option<Vec<Vec<usize>>> {
         let mut next = 0;
         let needed = |input: &LogicalPlan| {
-            let own = next..next + input.schema().fields().len() - KEY_COLUMNS.len();
+            let keys = KEY_COLUMNS.len().min(input.schema().fields().len());
+            let own = next..next + input.schema().fields().len() - keys;
             next = own.end;
             let passed = outputs.iter().filter(|output| own.contains(output));
-            (0..KEY_COLUMNS.len())
-                .chain(passed.map(|output| output - own.start + KEY_COLUMNS.len()))
+            (0..keys)
+                .chain(passed.map(|output| output - own.start + keys))
                 .collect()
         };
         Some(self.inputs.iter().map(needed).collect())

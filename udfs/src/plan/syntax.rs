@@ -8,7 +8,7 @@ use std::ops::ControlFlow;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, Query, SetExpr,
+    Expr, FunctionArg, FunctionArgExpr, FunctionArgOperator, FunctionArguments, Ident, ObjectName, Query, SetExpr,
     TableFactor, TableFunctionArgs, VisitMut, VisitorMut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
@@ -70,11 +70,17 @@ impl VisitorMut for Expander {
             && let Some(function) = called_function(name)
         {
             let groups = function.parameters().0;
+            if function == Function::LogCauses {
+                add_default_logs(&mut arguments.args);
+            }
             for (position, argument) in arguments.args.iter_mut().enumerate() {
                 let (name, FunctionArgExpr::Expr(value)) = parts(argument) else { continue };
                 let subquery = match name.as_deref().or(groups.get(position).copied()) {
                     Some("trace_id") if !matches!(value, Expr::Subquery(_)) => {
                         parse(&format!("SELECT {value} AS trace_id")).map(Expr::Subquery)
+                    }
+                    Some("counter") if matches!(value, Expr::Value(_)) => {
+                        parse(&format!("SELECT * FROM counters WHERE name = {value}")).map(Expr::Subquery)
                     }
                     Some(name) if groups.contains(&name) => as_subquery(value),
                     _ => None,
@@ -83,6 +89,15 @@ impl VisitorMut for Expander {
             }
         }
         ControlFlow::Continue(())
+    }
+}
+
+fn add_default_logs(arguments: &mut Vec<FunctionArg>) {
+    let mut names = arguments.iter_mut().map(|argument| parts(argument).0).enumerate();
+    if !names.any(|(position, name)| name.map_or(position == 1, |name| name == "logs")) {
+        let logs = Ident::new(Table::Logs.name());
+        let arg = FunctionArgExpr::Expr(Expr::Identifier(logs.clone()));
+        arguments.push(FunctionArg::Named { name: logs, arg, operator: FunctionArgOperator::RightArrow });
     }
 }
 

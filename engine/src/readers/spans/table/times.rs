@@ -5,9 +5,7 @@ use datafusion::arrow::compute::kernels::cast_utils::string_to_timestamp_nanos;
 use super::dates::{DateOrder, in_iso_order};
 use super::headers::unit_power;
 use crate::readers::decimal::scaled;
-
-/// The years 1990 to 2200 in nanoseconds. The range is under a thousandfold, so one unit at most fits.
-const PLAUSIBLE: std::ops::Range<i64> = 631_152_000_000_000_000..7_258_118_400_000_000_000;
+use crate::readers::stamps::epoch;
 
 type Read = Result<i64, &'static str>;
 
@@ -22,13 +20,8 @@ pub fn instant(text: &str, power: Option<i32>, order: Option<DateOrder>) -> Read
     if text.split_once(['e', 'E']).is_some_and(|(digits, _)| digits.len() < 16) {
         return Err("has lost its last digits, as when a spreadsheet saves it; export it again");
     }
-    let by_size = || {
-        [0, 3, 6, 9]
-            .into_iter()
-            .find_map(|power| scaled(text, power).filter(|ns| PLAUSIBLE.contains(ns)))
-    };
     power
-        .map_or_else(by_size, |power| scaled(text, power))
+        .map_or_else(|| epoch(text), |power| scaled(text, power))
         .ok_or("is no time since 1970 in a unit that its size or header tells")
 }
 
