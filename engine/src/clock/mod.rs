@@ -203,3 +203,21 @@ impl Clocks {
 pub fn is_wall_time(ts: i64) -> bool {
     ts > 315_360_000_000_000_000
 }
+
+/// Gives the hosts that logs and counters name the names and the clocks that they have in traces.
+#[derive(Clone, Copy)]
+pub struct HostClocks<'a> {
+    pub clocks: &'a Clocks,
+    pub aliases: &'a BTreeMap<String, String>,
+}
+
+impl<'a> HostClocks<'a> {
+    pub fn name<'b>(self, host: &'b str) -> &'b str where 'a: 'b {
+        self.aliases.get(host).map_or(host, String::as_str)
+    }
+
+    #[inline]
+    pub fn instant(self, host: Option<&str>, ts: i64) -> i64 {
+        host.map_or(ts, |host| self.clocks.correction(self.name(host)).apply(ts))
+    }
+}

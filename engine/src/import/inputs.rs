@@ -7,13 +7,15 @@ use tempfile::TempDir;
 use walkdir::WalkDir;
 
 use super::archive;
+use super::measured::MeasuredFormat;
 use super::options::ReadOptions;
 use super::recognise::{
-    FORMATS, Kind, ProfileFormat, is_ctf_stream, is_perf_ctf, kind_of, no_trace, searched_path,
+    FORMATS, Hints, Kind, ProfileFormat, is_ctf_stream, is_perf_ctf, kind_of, no_trace, searched_path,
 };
 use crate::diagnostics::{Code, Diagnostics};
 use crate::error::{Error, Result};
-use crate::readers::spans::{Mappings, SpanFormat, check_mappings};
+use crate::readers::logs::Given;
+use crate::readers::spans::{SpanFormat, check_mappings};
 use crate::readers::tracepoints::TracepointFormat;
 use crate::storage::{Download, Environment, Kind as Place, Location, as_url};
 use crate::store::Store;
@@ -73,10 +75,11 @@ pub struct Inputs {
     pub span_files: Vec<(SpanFormat, InputFile)>,
     pub tracepoint_files: Vec<(TracepointFormat, InputFile)>,
     pub profiles: Vec<(ProfileFormat, InputFile)>,
+    pub measured: Vec<(MeasuredFormat, InputFile)>,
     pub binaries: Vec<PathBuf>,
     pub listings: Vec<(ListingFormat, InputFile)>,
     pub labels: Labels,
-    mappings: Mappings,
+    hints: Hints,
     seen: BTreeSet<PathBuf>,
 }
 
@@ -119,7 +122,8 @@ impl Inputs {
         diagnostics: &Diagnostics,
     ) -> Result<Self> {
         check_mappings(&options.mappings)?;
-        let mut inputs = Self { mappings: options.mappings.clone(), labels, ..Self::default() };
+        let hints = Hints { mappings: options.mappings.clone(), logs: Given::new(options)? };
+        let mut inputs = Self { hints, labels, ..Self::default() };
         for path in paths {
             if Store::is_at(path) {
                 let store = inputs.labels.in_text(&path.to_string_lossy());
@@ -144,7 +148,7 @@ impl Inputs {
         for directory in &options.symbols {
             for path in files_under(directory)? {
                 let label = path.to_string_lossy().into_owned();
-                match kind_of(&path, &label, &Mappings::new()) {
+                match kind_of(&path, &label, &Hints::default()) {
                     Ok(Kind::Elf) => inputs.binaries.push(path),
                     Ok(Kind::Listing(format)) => {
                         inputs.listings.push((format, InputFile { path, label }))
@@ -161,7 +165,7 @@ impl Inputs {
             self.ctf.len()
                 + self.span_files.len()
                 + self.tracepoint_files.len()
-                + self.profiles.len(),
+                + self.profiles.len() + self.measured.len(),
             self.binaries.len() + self.listings.len(),
         ]
     }
@@ -183,7 +187,9 @@ impl Inputs {
             .map(|(_, file)| file)
             .chain(spans)
             .chain(self.profiles.iter().map(|(_, file)| file));
-        traces.chain(files.map(|file| file.label.clone())).collect()
+        let is_new = |file: &&InputFile| self.span_files.iter().all(|(_, other)| other.path != file.path);
+        let measured = self.measured.iter().map(|(_, file)| file).filter(is_new);
+        traces.chain(files.chain(measured).map(|file| file.label.clone())).collect()
     }
 
     fn add(
@@ -200,7 +206,7 @@ impl Inputs {
             if !self.seen.insert(path.canonicalize().map_err(failed)?) {
                 continue;
             }
-            match kind_of(&path, &label, &self.mappings).map_err(failed)? {
+            match kind_of(&path, &label, &self.hints).map_err(failed)? {
                 Kind::CtfMetadata => {
                     let directory = path.parent().unwrap_or(&path).to_owned();
                     let label = self.labels.in_text(&directory.to_string_lossy());
@@ -215,6 +221,11 @@ impl Inputs {
                 }
                 Kind::Profile(format) => self.profiles.push((format, InputFile { path, label })),
                 Kind::Listing(format) => self.listings.push((format, InputFile { path, label })),
+                Kind::Measured(format, spans) => {
+                    let file = InputFile { path, label };
+                    self.span_files.extend(spans.map(|format| (format, file.clone())));
+                    self.measured.push((format, file));
+                }
                 Kind::Elf => self.binaries.push(path),
                 Kind::Archive => self.add_archive(&path, label, nesting, diagnostics)?,
                 Kind::Other => others.push(InputFile { path, label }),

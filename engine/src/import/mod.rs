@@ -4,6 +4,7 @@ mod align;
 mod archive;
 mod boot_time;
 mod inputs;
+mod measured;
 mod options;
 mod pipeline;
 mod recognise;
@@ -90,7 +91,7 @@ pub(crate) async fn import_as(
 
 /// A path's last part, without the extensions of archives and span files.
 pub(crate) fn default_name(path: &Path) -> String {
-    const EXTENSIONS: [&str; 20] = [
+    const EXTENSIONS: [&str; 22] = [
         ".gz",
         ".tgz",
         ".zip",
@@ -103,6 +104,8 @@ pub(crate) fn default_name(path: &Path) -> String {
         ".json",
         ".pb",
         ".txt",
+        ".log",
+        ".csv",
         ".dat",
         ".folded",
         ".otlp",

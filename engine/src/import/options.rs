@@ -14,6 +14,8 @@ pub struct ReadOptions {
     pub(crate) mappings: BTreeMap<String, String>,
     pub(crate) clock_offsets: BTreeMap<String, i64>,
     pub(crate) keeps_clocks: bool,
+    pub(crate) log_format: Option<String>,
+    pub(crate) timezone: Option<String>,
     pub(crate) cache: Option<PathBuf>,
     pub(crate) memory_limit: Option<usize>,
     pub(crate) environment: Environment,
@@ -54,6 +56,18 @@ impl ReadOptions {
     /// Whether to bring hosts onto one clock by their packets and spans, which is the default.
     pub fn align_clocks(mut self, align: bool) -> Self {
         self.keeps_clocks = !align;
+        self
+    }
+
+    /// Reads logs as `text`, `json` or `logfmt`, or their times as a `strftime` pattern spells them.
+    pub fn log_format(mut self, format: impl Into<String>) -> Self {
+        self.log_format = Some(format.into());
+        self
+    }
+
+    /// The zone, such as `Europe/Paris` or `+02:00`, of those times in logs and counters that name none. The default is UTC.
+    pub fn timezone(mut self, zone: impl Into<String>) -> Self {
+        self.timezone = Some(zone.into());
         self
     }
 

@@ -9,10 +9,11 @@ use tracefusion_udfs::schema::Table;
 use uuid::Uuid;
 
 use super::align::align;
-use super::boot_time;
+use super::{boot_time, measured};
 use super::inputs::{InputFile, Inputs, Labels};
 use super::options::{ImportOptions, ReadOptions};
 use super::recognise::ProfileFormat;
+use crate::clock::is_wall_time;
 use crate::diagnostics::{Code, Diagnostics};
 use crate::error::{Error, Result};
 use crate::model::messages;
@@ -69,11 +70,9 @@ pub fn run(
         &diagnostics,
     )?;
     let sources = inputs.sources();
-    if hosts.is_empty() && surveys.is_empty() && !has_spans && inputs.profiles.is_empty() {
-        let files = sources.join(", ");
-        return Err(Error::Input(format!(
-            "{files} holds no spans; export traces, not only logs or metrics"
-        )));
+    let has_traces = !hosts.is_empty() || !surveys.is_empty() || has_spans;
+    if !has_traces && inputs.profiles.is_empty() && inputs.measured.is_empty() {
+        return Err(Error::Input(format!("{} holds no spans, logs or metrics; export it again", sources.join(", "))));
     }
     let (clocks, mut host_names) =
         align(&mut hosts, &mut surveys, &mut spool, exported, &options.read)?;
@@ -83,6 +82,7 @@ pub fn run(
         || !surveys.is_empty()
         || hosts.iter().any(Host::has_timestamps);
     let has_wall_clock = has_timed_spans
+        || (!has_traces && !inputs.measured.is_empty())
         || inputs.profiles.iter().any(|(format, _)| *format == ProfileFormat::Pprof)
         || hosts.iter().any(|host| host.has_wall_clock)
         || surveys.values().any(|survey| survey.anchor.is_some());
@@ -121,16 +121,20 @@ pub fn run(
         evidence.iter_mut().map(|host| (Arc::clone(&host.host), std::mem::take(&mut host.traffic)));
     messages::write(&traffic.collect::<Vec<_>>(), &import)?;
     let spans = spans::write(std::mem::take(&mut import.spans.lock()), &evidence, &import)?;
+    let around = spans.period.map(|all| all.end).filter(|&ts| is_wall_time(ts));
+    measured::read(&inputs.measured, around, &clocks, &options.read, &import)?;
     clocks.write(&import, !options.read.keeps_clocks)?;
     let columns = import.diagnostics.columns();
     writer.table(Table::Diagnostics, None).write(move || Ok(columns))?;
 
     let files = writer.finish()?;
     let events = || files.iter().filter(|file| file.event.is_some());
+    // A log can reach back far beyond a trace.
+    let timing: &[_] = if has_traces { &[Table::Samples] } else { &[Table::Samples, Table::Logs, Table::Counters] };
     let instants = || {
         files
             .iter()
-            .filter(|file| file.event.is_some() || file.table == Table::Samples.name())
+            .filter(|file| file.event.is_some() || timing.iter().any(|table| file.table == table.name()))
             .filter_map(|file| file.time)
             .chain(spans.period.map(|all| [all.start, all.end]))
             .flatten()

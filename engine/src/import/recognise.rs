@@ -1,18 +1,22 @@
 //! Tells what a file is from its first bytes.
 
+use std::cell::LazyCell;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::archive;
+use super::measured::MeasuredFormat;
 use crate::error::Error;
+use crate::readers::counters::Sheet;
+use crate::readers::logs::{Given, Head};
 use crate::readers::spans::{Mappings, SpanFormat};
 use crate::readers::tracepoints::{TracepointFormat, is_perf_metadata};
-use crate::readers::{folded, pprof};
+use crate::readers::{folded, pprof, signals};
 use crate::symbols::ListingFormat;
 
 const HEAD_BYTES: u64 = 64 << 10;
-pub const FORMATS: &str = "tracefusion reads CTF (as LTTng writes it), `trace.dat`, `perf.data`, the text of ftrace and of `perf script`, Perfetto, pprof, folded stacks, OTLP, Jaeger JSON, Zipkin v2, Chrome trace events and tables of span ids and times (see `--map`), plain or in gzip, zstd, tar or zip";
+pub const FORMATS: &str = "tracefusion reads CTF (as LTTng writes it), `trace.dat`, `perf.data`, the text of ftrace and of `perf script`, Perfetto, pprof, folded stacks, OTLP, Jaeger JSON, Zipkin v2, Chrome trace events, tables of span ids and times (see `--map`), logs (see `--log-format`) and counters in CSV or from Prometheus, plain or in gzip, zstd, tar or zip";
 
 /// Stacks with no threads or hosts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -21,12 +25,14 @@ pub enum ProfileFormat {
     Pprof,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Kind {
     CtfMetadata,
     Spans(SpanFormat),
     Tracepoints(TracepointFormat),
     Profile(ProfileFormat),
+    /// Logs or counters, and perhaps spans too.
+    Measured(MeasuredFormat, Option<SpanFormat>),
     Listing(ListingFormat),
     Elf,
     Archive,
@@ -36,7 +42,7 @@ pub enum Kind {
 /// A CTF trace's `metadata` file stands for its directory.
 pub fn searched_path(path: &Path) -> PathBuf {
     let is_metadata = path.is_file()
-        && kind_of(path, "", &Mappings::new()).is_ok_and(|kind| kind == Kind::CtfMetadata);
+        && kind_of(path, "", &Hints::default()).is_ok_and(|kind| kind == Kind::CtfMetadata);
     match path.parent().filter(|_| is_metadata) {
         Some(directory) if directory.as_os_str().is_empty() => ".".into(),
         directory => directory.unwrap_or(path).to_owned(),
@@ -48,19 +54,32 @@ fn head_of(path: &Path) -> std::io::Result<Vec<u8>> {
     File::open(path)?.take(HEAD_BYTES).read_to_end(&mut head).map(|_| head)
 }
 
+/// What the options say of the inputs.
+#[derive(Default)]
+pub struct Hints {
+    pub mappings: Mappings,
+    pub logs: Given,
+}
+
 /// `label` is the name that the user knows the file by.
-pub fn kind_of(path: &Path, label: &str, mappings: &Mappings) -> std::io::Result<Kind> {
-    let head = head_of(path)?;
+pub fn kind_of(path: &Path, label: &str, hints: &Hints) -> std::io::Result<Kind> {
+    let (head, mappings, given) = (head_of(path)?, &hints.mappings, &hints.logs);
+    let text = LazyCell::new(|| Head::new(&head));
+    let log = |format| Kind::Measured(MeasuredFormat::Log(format), None);
     Ok(if path.ends_with("metadata") && tracefusion_ctf::is_metadata(&head) {
         Kind::CtfMetadata
     } else if head.starts_with(b"\x7fELF") {
         Kind::Elf
     } else if archive::recognises(&head) {
         Kind::Archive
+    } else if let Some((framing, spans)) = signals::recognise(path, &head)? {
+        Kind::Measured(MeasuredFormat::Signals(framing), spans)
     } else if let Some(format) = TracepointFormat::of_binary(&head) {
         Kind::Tracepoints(format)
     } else if pprof::recognises(&head) {
         Kind::Profile(ProfileFormat::Pprof)
+    } else if let Some(format) = text.as_ref().filter(|_| mappings.is_empty()).and_then(|it| it.with_messages(given)) {
+        log(format)
     } else if let Some(format) = SpanFormat::recognise(path, &head, mappings) {
         Kind::Spans(format)
     } else if tracefusion_ctf::is_stream(&head) {
@@ -69,8 +88,14 @@ pub fn kind_of(path: &Path, label: &str, mappings: &Mappings) -> std::io::Result
         Kind::Tracepoints(format)
     } else if let Some(format) = ListingFormat::recognise(label, &head) {
         Kind::Listing(format)
+    } else if let Some(sheet) = text.as_ref().and_then(|_| Sheet::recognise(&head, given.spelling.as_ref())) {
+        Kind::Measured(MeasuredFormat::Counters(sheet), None)
+    } else if let Some(format) = text.as_ref().and_then(|it| it.with_stamps(given)) {
+        log(format)
     } else if folded::recognises(&head) {
         Kind::Profile(ProfileFormat::Folded)
+    } else if let Some(format) = text.as_ref().and_then(|it| it.without_stamps(label, given)) {
+        log(format)
     } else {
         Kind::Other
     })

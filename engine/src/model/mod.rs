@@ -4,6 +4,8 @@ mod calls;
 mod disk;
 mod intervals;
 pub mod kernel;
+pub mod counters;
+pub mod logs;
 pub mod messages;
 mod samples;
 mod stacks;

@@ -143,6 +143,7 @@ async fn entry_name(path: &Path, options: &ReadOptions) -> Result<(String, Strin
     let (mut key, mut state) = (XxHash64::with_seed(0), XxHash64::with_seed(0));
     (&options.host_aliases, &options.mappings, &options.clock_offsets, options.keeps_clocks)
         .hash(&mut key);
+    (&options.log_format, &options.timezone).hash(&mut key);
     (env!("CARGO_PKG_VERSION"), FORMAT_VERSION).hash(&mut state);
     let mut roots = vec![path];
     roots.extend(options.symbols.iter().map(PathBuf::as_path));

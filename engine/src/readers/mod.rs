@@ -1,6 +1,11 @@
 //! One module per input format, and what they share. Each makes neutral records.
 
+pub mod counters;
 pub mod ctf;
+pub mod logs;
+pub mod signals;
+pub mod stamps;
+mod delimited;
 mod decimal;
 mod departure;
 pub mod folded;
@@ -12,3 +17,19 @@ pub mod slices;
 pub mod spans;
 pub mod text;
 pub mod tracepoints;
+
+use crate::clock::HostClocks;
+use crate::diagnostics::Diagnostics;
+use crate::import::InputFile;
+use crate::parallel::Jobs;
+
+/// A file of logs or counters, and what reading it takes.
+pub struct Source<'a> {
+    pub file: &'a InputFile,
+    pub calendar: stamps::Calendar,
+    /// As `--log-format` gives it.
+    pub spelling: Option<&'a stamps::Spelling>,
+    pub clocks: HostClocks<'a>,
+    pub jobs: Jobs,
+    pub diagnostics: &'a Diagnostics,
+}

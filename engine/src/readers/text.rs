@@ -52,6 +52,17 @@ pub fn lossy(bytes: &[u8]) -> Cow<'_, str> {
     std::str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into)
 }
 
+/// Without the sequences that colour a terminal's text, and the zeros that a file has where it was cut while open.
+pub fn without_colours(text: Cow<'_, str>) -> Cow<'_, str> {
+    if memchr::memchr2(0x1b, 0, text.as_bytes()).is_none() {
+        return text;
+    }
+    let mut parts = text.split("\x1b[");
+    let first = parts.next();
+    let plain = parts.map(|part| part.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';').strip_prefix(['m', 'K']).unwrap_or(part));
+    first.into_iter().chain(plain).flat_map(|part| part.split('\0')).collect::<String>().into()
+}
+
 /// Blocks of whole lines.
 pub fn blocks(
     mut input: impl BufRead,
@@ -89,6 +100,23 @@ impl Lines {
 
     pub fn backwards(&self) -> impl Iterator<Item = Cow<'_, str>> {
         self.bytes.rsplit(|&byte| byte == b'\n').map(lossy)
+    }
+
+    /// Cuts before the last line that `found` takes, unless that is the first line.
+    pub fn split_off_last<T>(&mut self, found: impl Fn(Cow<'_, str>) -> Option<T>) -> Option<(Self, T)> {
+        let mut end = self.bytes.len();
+        let (start, value) = memchr::memrchr_iter(b'\n', &self.bytes).find_map(|at| {
+            let line = &self.bytes[at + 1..std::mem::replace(&mut end, at)];
+            Some((at + 1, found(lossy(line.trim_ascii_end()))?))
+        })?;
+        let bytes = self.bytes.split_off(start);
+        let first_number = self.first_number + memchr::memchr_iter(b'\n', &self.bytes).count();
+        Some((Self { first_number, bytes }, value))
+    }
+
+    pub fn followed_by(mut self, next: Self) -> Self {
+        self.bytes.extend_from_slice(&next.bytes);
+        self
     }
 
     pub fn text(&self) -> Cow<'_, str> {

@@ -10,6 +10,7 @@ mod interval_sink;
 mod lease;
 mod manifest;
 mod reader;
+mod row_group;
 mod sample_sink;
 mod sweep;
 mod writer;
@@ -33,7 +34,8 @@ pub use interval_sink::{IntervalRow, IntervalSink};
 pub use manifest::{DataFile, FORMAT_VERSION, Manifest, Recording};
 pub use sample_sink::{Sample, SampleColumns, SampleSink};
 pub use sweep::{GRACE, Swept};
-pub use writer::{RecordingWriter, RowGroup, TableWriter};
+pub use row_group::{ParkedGroup, RowGroup};
+pub use writer::{RecordingWriter, TableWriter};
 
 /// The directory of manifests, which also marks a directory as a store.
 pub const MANIFESTS: &str = "_tracefusion";

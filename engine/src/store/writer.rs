@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::ArrayRef;
-use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion::arrow::datatypes::SchemaRef;
 use futures::{TryStreamExt, stream};
 use parking_lot::{Condvar, Mutex};
 use tokio::runtime::Handle;
 use tracefusion_udfs::schema::Table;
 
-use super::encoding::{self, Chunk, FileWriter};
+use super::encoding::{self, FileWriter};
 use super::manifest::Footer;
-use super::{DataFile, Draft, EventSchema, RECORDINGS};
+use super::{DataFile, Draft, EventSchema, RECORDINGS, RowGroup};
 use crate::error::{Error, OrStoreError, Result};
 use crate::parallel::Jobs;
 
@@ -168,20 +168,6 @@ impl Series {
         };
         open.files_closed += 1;
         Ok(Some((file, bytes)))
-    }
-}
-
-/// Encoded, or `None` if it has no rows.
-pub struct RowGroup(Option<Vec<Chunk>>);
-
-impl RowGroup {
-    pub fn encode(schema: &Schema, columns: &[ArrayRef]) -> Result<Self> {
-        let has_rows = columns.first().is_some_and(|column| !column.is_empty());
-        has_rows
-            .then(|| encoding::encode_row_group(schema, columns))
-            .transpose()
-            .map(Self)
-            .or_store_error()
     }
 }
 

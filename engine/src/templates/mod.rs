@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use twox_hash::XxHash64;
 
 use shape::VARIABLE;
-pub use shape::{is_http_method, is_telling_key};
+pub use shape::is_telling_key;
 
 /// With this many bytes of shapes, they are merged early.
 const MAX_BYTES: usize = 6 << 20;

@@ -310,6 +310,7 @@ const LOGS: &[Column] = &[
     Column::required("template", Text, "The text without its variable parts."),
     if_known(TRACE_ID),
     if_known(SPAN_ID),
+    Column::required("attributes", TextMap, "Its other fields. For plain text, `header` has what came before the message."),
 ];
 
 const COUNTERS: &[Column] = &[

@@ -132,7 +132,7 @@ pub struct Reader<'a> {
 }
 
 /// Whether the file begins with a document on a line of its own, if its first line is not too long to tell.
-fn begins_with_line(mut input: impl BufRead) -> io::Result<Option<bool>> {
+pub fn begins_with_line(mut input: impl BufRead) -> io::Result<Option<bool>> {
     let mut first = Vec::new();
     while first.trim_ascii().is_empty()
         && input.by_ref().take(text::BLOCK_BYTES).read_until(b'\n', &mut first)? > 0

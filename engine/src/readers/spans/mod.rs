@@ -1,6 +1,7 @@
 //! The formats of span files.
 
 mod chrome;
+pub mod collector;
 mod jaeger;
 mod json;
 mod json_blocks;
@@ -19,6 +20,7 @@ use crate::diagnostics::{Code, Diagnostics};
 use crate::error::Result;
 use crate::import::{InputFile, ReadOptions};
 use crate::spans::{SpanRecord, Spool};
+pub use json::begins_with_line;
 pub use otlp_binary::resource_spans;
 pub use table::{Mappings, check_mappings};
 

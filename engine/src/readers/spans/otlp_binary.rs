@@ -1,7 +1,6 @@
 //! OTLP as one protobuf message, and the collector's files of length-prefixed records.
 
 use std::fmt::Write;
-use std::io::Read;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -10,15 +9,13 @@ use prost::Message;
 use serde_json::Value;
 use tracefusion_udfs::schema::SpanKind;
 
+use super::collector::{self, ZSTD_MAGIC};
 use super::{otlp_json, otlp_messages as proto};
 use crate::diagnostics::{Code, Diagnostics, counted};
 use crate::error::{Error, Result};
 use crate::import::InputFile;
 use crate::parallel::Jobs;
 use crate::spans::{Attributes, IdKind, Resource, SpanEvent, SpanLink, SpanRecord, Spool};
-
-const MAX_RECORD_BYTES: u64 = 256 << 20;
-const ZSTD_MAGIC: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
 
 pub fn recognises(head: &[u8]) -> bool {
     let record = head.get(4..).filter(|_| head[0] <= 0x10).unwrap_or_default();
@@ -46,13 +43,7 @@ pub fn read(
     {
         return spool.add(spans).map(|()| spool);
     }
-    let (mut records, mut rest) = (Vec::new(), &bytes[..]);
-    while let Some((length, after)) = rest.split_first_chunk()
-        && let Some((record, after)) = after.split_at_checked(u32::from_be_bytes(*length) as usize)
-    {
-        records.push((bytes.len() - rest.len(), record));
-        rest = after;
-    }
+    let (records, rest) = collector::records(&bytes);
     let (packer, mut errors) = (spool.packer.clone(), Vec::new());
     let decode = |(at, bytes)| {
         Ok(record(bytes)
@@ -92,18 +83,8 @@ pub fn read(
     Ok(spool)
 }
 
-/// A record is protobuf or JSON, either of which may be one zstd frame.
 fn record(bytes: &[u8]) -> Result<Vec<SpanRecord>, String> {
-    let mut unpacked = Vec::new();
-    let mut bytes = bytes;
-    if bytes.starts_with(ZSTD_MAGIC) {
-        let read = zstd::Decoder::new(bytes)
-            .and_then(|frame| frame.take(MAX_RECORD_BYTES).read_to_end(&mut unpacked));
-        if read.map_err(|error| error.to_string())? as u64 == MAX_RECORD_BYTES {
-            return Err("it grows past the limit of 256 MiB".into());
-        }
-        bytes = &unpacked;
-    }
+    let bytes = &collector::unpack(bytes)?;
     if !bytes.starts_with(b"{") {
         return message(bytes).map_err(|error| error.to_string());
     }

@@ -2,6 +2,7 @@
 
 mod calendar;
 mod spelling;
+mod survey;
 #[cfg(test)]
 mod tests;
 
@@ -9,7 +10,8 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 pub use calendar::Calendar;
-pub use spelling::{ISO, SYSLOG, Spelling, Stamp, TIME_ALONE, epoch};
+pub use spelling::{Spelling, Stamp, TIME_ALONE, epoch};
+pub use survey::Survey;
 use spelling::{DAY_FIRST, MONTH_FIRST, SPELLINGS};
 
 /// A stamp begins within this many bytes of its line's start.
@@ -94,10 +96,5 @@ impl Stamps {
             None if first.spelling == DAY_FIRST && candidates.iter().any(|it| period(it) != period(&first)) => Err(Ambiguous(example.into())),
             None => Ok(Some(first)),
         }
-    }
-
-    /// A field that is a stamp and nothing else.
-    pub fn of_field(&self, text: &str) -> Option<Stamp> {
-        self.spelling.read(text).map(|(stamp, _)| stamp)
     }
 }

@@ -43,21 +43,19 @@ pub enum Spelling {
     Strftime(Arc<[Item<'static>]>),
 }
 
-pub const ISO: Spelling = Spelling::Pattern("Y-m-d_T");
-pub const SYSLOG: Spelling = Spelling::Pattern("ab-d_T");
 pub const DAY_FIRST: Spelling = Spelling::Pattern("d-m-Y_T");
 pub const MONTH_FIRST: Spelling = Spelling::Pattern("m-d-Y_T");
 pub const TIME_ALONE: Spelling = Spelling::Pattern("T");
 
 /// Of two that fit the same text, the earlier is preferred.
 pub const SPELLINGS: [Spelling; 23] = [
-    ISO,
+    Spelling::Pattern("Y-m-d_T"),
     Spelling::Pattern("ad-b-Y_T"),
     Spelling::Pattern("ab-d_T-Y"),
     Spelling::Pattern("ab-d-Y_T"),
     Spelling::Pattern("Y-ab-d_T"),
     Spelling::Pattern("ad-b-y_T"),
-    SYSLOG,
+    Spelling::Pattern("ab-d_T"),
     DAY_FIRST,
     MONTH_FIRST,
     Spelling::Pattern("y-M-D_T"),

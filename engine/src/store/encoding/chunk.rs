@@ -35,6 +35,11 @@ pub struct Chunk {
 }
 
 impl Chunk {
+    /// Puts `bytes` in the place of its own, and returns those.
+    pub fn swap_bytes(&mut self, bytes: Bytes) -> Bytes {
+        std::mem::replace(&mut self.bytes, bytes)
+    }
+
     pub(super) fn encode(column: &ColumnDescPtr, leaf: &Leaf, rows: usize) -> Result<Self> {
         let is_named =
             |names: &[&str]| matches!(column.path().parts(), [name] if names.contains(&&**name));

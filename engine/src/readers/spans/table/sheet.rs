@@ -15,12 +15,10 @@ use crate::diagnostics::Diagnostics;
 use crate::error::{Error, Result};
 use crate::import::InputFile;
 use crate::parallel::Jobs;
+use crate::readers::delimited::{MAX_TITLE_ROWS, SEPARATORS, csv_rows};
 use crate::readers::spans::scalar::raw_text;
 use crate::readers::spans::{SpanFormat, json};
 use crate::readers::text;
-
-/// How far down a header is looked for.
-const MAX_TITLE_ROWS: usize = 20;
 
 /// Rows of JSON can have any keys, and each key is a column of every row.
 const MAX_COLUMNS: usize = 1000;
@@ -33,26 +31,6 @@ pub enum Layout {
 }
 
 type Object = BTreeMap<String, Box<RawValue>>;
-
-fn csv_rows(
-    reader: impl std::io::Read,
-    separator: u8,
-) -> impl Iterator<Item = csv::Result<Vec<String>>> {
-    let reader = csv::ReaderBuilder::new()
-        .has_headers(false)
-        .flexible(true)
-        .delimiter(separator)
-        .from_reader(reader);
-    let cells = |record: csv::ByteRecord| {
-        record
-            .iter()
-            .map(|cell| {
-                String::from_utf8_lossy(cell).trim_matches([' ', '\u{a0}', '\u{1a}']).to_owned()
-            })
-            .collect()
-    };
-    reader.into_byte_records().map(move |record| record.map(cells))
-}
 
 pub fn find_header(
     path: &Path,
@@ -72,7 +50,7 @@ pub fn find_header(
     {
         return is_header(&first.into_keys().collect::<Vec<_>>()).then_some(Layout::Json);
     }
-    b",;\t|".iter().find_map(|&separator| {
+    SEPARATORS.iter().find_map(|&separator| {
         let title_rows = csv_rows(&text[..], separator)
             .take(MAX_TITLE_ROWS)
             .position(|row| row.is_ok_and(|row| is_header(&row)))?;
