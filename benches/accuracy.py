@@ -10,9 +10,11 @@ import csv
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -259,19 +261,75 @@ def microservices(bench: Bench) -> Iterator[Score]:
     yield Score("--fail-over 10%", found, caught >= 27 and false <= 1)
 
 
-PARTS = {part.__name__: part for part in (planted_faults, false_alarms, hotrod, microservices)}
+def grouping(bench: Bench, case: Path, templates: list[Row]) -> float:
+    """The share of lines whose template has exactly the lines of their true one."""
+    patterns = [re.compile(template["regex"]) for template in templates]
+    pairs: Counter[tuple[int, str]] = Counter()
+    for row in bench.rows(case, "-c", "SELECT template_id, message FROM logs")[0]:
+        found = (at for at, pattern in enumerate(patterns) if pattern.search(row["message"]))
+        if (true := next(found, None)) is not None:
+            pairs[true, row["template_id"]] += 1
+    trues, ours = (Counter(pair[side] for pair in pairs) for side in (0, 1))
+    right = sum(lines for (true, our), lines in pairs.items() if trues[true] == ours[our] == 1)
+    return right / sum(template["count"] for template in templates)
+
+
+def memory_case(bench: Bench, case: Path) -> Score:
+    truth = json.loads((case / "truth.json").read_text())
+    rows, _ = bench.rows("why", case, "--counter", truth["counter"])
+    flagged = [row for row in rows if row["significant"]]
+    guilty = [
+        row
+        for row in flagged[: len(truth["guilty"])]
+        if row["kind"] == truth["kind"]
+        and any(re.search(event["regex"], row["example"]) for event in truth["guilty"])
+    ]
+    found = f"{len(guilty)} of {len(truth['guilty'])} first, {len(flagged) - len(guilty)} others"
+    found += "".join(f", {row['effect']:,.0f} B" for row in guilty)
+    grouped = grouping(bench, case, truth["templates"]) if truth["templates"] else None
+    found += "" if grouped is None else f", {grouped:.1%} of lines grouped"
+    is_right = len(flagged) == len(guilty) == len(truth["guilty"])
+    return Score(case.name, found, is_right and (grouped is None or grouped >= 0.95))
+
+
+def memory_cases(bench: Bench, directory: Path) -> list[Score]:
+    cases = sorted(truth.parent for truth in directory.resolve().glob("*/truth.json"))
+    if not cases:
+        sys.exit(f"{directory} has no cases")
+    return in_parallel(lambda case: memory_case(bench, case), cases)
+
+
+def memory(bench: Bench) -> Iterator[Score]:
+    own = Bench(bench.binary, bench.scratch / "memory")
+    own.scratch.mkdir()
+    for directory in (SHARED / "memory", ROOT / "benches/recordings/memory"):
+        for archive in directory.glob("*.tar.zst"):
+            own.unpack(archive)
+    yield from memory_cases(own, own.scratch)
+
+
+PARTS = {
+    part.__name__: part for part in (planted_faults, false_alarms, hotrod, microservices, memory)
+}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--binary", type=Path, default=ROOT / "target/release/tracefusion")
     parser.add_argument("--only", choices=PARTS, action="append")
+    parser.add_argument(
+        "--memory",
+        type=Path,
+        metavar="DIR",
+        help="score only the cases of logs and counters in DIR",
+    )
     options = parser.parse_args()
     failed = False
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(options.binary.resolve(), Path(scratch))
-        for part in options.only or PARTS:
-            for score in PARTS[part](bench):
+        parts = [PARTS[part](bench) for part in options.only or PARTS]
+        for scores in [memory_cases(bench, options.memory)] if options.memory else parts:
+            for score in scores:
                 print(
                     f"{'ok' if score.passed else 'FAIL':4}  {score.name:30}  {score.found}",
                     flush=True,

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tarfile
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from pathlib import Path
 
 SHARED = Path(__file__).resolve().parents[2] / "shared/traces"
@@ -206,6 +207,35 @@ def folded(into: Path, stacks: int = 150_000) -> None:
         )
 
 
+def logs(into: Path, lines: int) -> None:
+    """Repeats a run with two leaks, each time later and with other numbers, while its heap goes on growing."""
+    with tarfile.open(fileobj=io.BytesIO(unpacked(SHARED / "memory/two-leaks.tar.zst"))) as archive:
+        log, counters = (
+            [line.decode() for line in archive.extractfile(f"two-leaks/{name}") or ()]
+            for name in ("app.log", "counters.csv")
+        )
+    rows = [row.split(",") for row in counters[1:]]
+    heap = [(datetime.fromisoformat(row[0]), int(row[-1])) for row in rows]
+    (first, low), (last, high) = heap[0], heap[-1]
+    timed = [(datetime.fromisoformat(line[:27]), line[27:]) for line in log]
+    timed = [(time, rest) for time, rest in timed if first <= time < last]
+    chance = random.Random(1)
+    with open(into / "app.log", "w") as log_file, open(into / "counters.csv", "w") as heap_file:
+        heap_file.write("timestamp,heap_used_bytes\n")
+        for turn in range(-(-lines // len(timed))):
+            shift = turn * (last - first)
+            digits = str.maketrans("123456789", "".join(chance.sample("123456789", 9)))
+            log_file.writelines(
+                (time + shift).isoformat(timespec="microseconds")[:26]
+                + "Z"
+                + rest.translate(digits)
+                for time, rest in timed[: lines - turn * len(timed)]
+            )
+            heap_file.writelines(
+                f"{time + shift},{used + turn * (high - low)}\n" for time, used in heap[:-1]
+            )
+
+
 MAKERS: dict[str, Callable[[Path], None]] = {
     "bench": bench,
     "bench-10": lambda into: repeat(make("bench", into.parent), into),
@@ -216,6 +246,8 @@ MAKERS: dict[str, Callable[[Path], None]] = {
     "jaeger": lambda into: jaeger(into, 10**6),
     "jaeger-10": lambda into: jaeger(into, 10**7),
     "folded": folded,
+    "logs": lambda into: logs(into, 10**6),
+    "logs-10": lambda into: logs(into, 10**7),
 }
 
 

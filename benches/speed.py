@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Runs tracefusion and its peers in turn on the same inputs, checks that they agree, and compares their costs.
 
-It needs babeltrace2, trace-cmd, duckdb, inferno's tools and zstd on the PATH, and the recordings in
-../shared. The exit status is 1 if answers differ or a target is missed.
+It needs babeltrace2, trace-cmd, duckdb, inferno's tools and zstd on the PATH, the Python package
+drain3, and the recordings in ../shared. The exit status is 1 if answers differ or a target is missed.
 """
 
 import argparse
@@ -304,6 +304,28 @@ def growth(bench: Bench) -> Verdicts:
         )
 
 
+def logs(bench: Bench) -> Verdicts:
+    drain = Command("drain3", [sys.executable, HERE / "drain.py", bench.input("logs") / "app.log"])
+    ours, peer = bench.compare(bench.importing("logs"), drain)
+    yield agree(bench.answer("logs", "SELECT count(template) FROM logs"), [[peer.output.strip()]])
+    yield at_least("import of logs, times as fast", peer.wall_s / ours.wall_s, 20)
+    cache = bench.work / "cache"
+    small, large = bench.compare(
+        *(
+            Command(
+                f"import and why {name}",
+                [RELEASE / "tracefusion", "why", bench.input(name), "--counter", "heap_used_bytes"],
+                [cache],
+                environment={"TRACEFUSION_CACHE_DIR": str(cache)},
+            )
+            for name in ("logs", "logs-10")
+        )
+    )
+    yield agree(*(re.findall(r"template_id is (\w+)", cost.output) for cost in (large, small)))
+    yield at_most("ten times the lines, times the time", large.wall_s / small.wall_s, 10)
+    yield at_most("peak MiB", large.peak_mib, 512)
+
+
 def many_spans(bench: Bench) -> Verdicts:
     for name in ("otlp-10", "jaeger-10"):
         yield from import_spans(bench, name)
@@ -340,6 +362,7 @@ PARTS = {
         aggregates,
         cores,
         growth,
+        logs,
         many_spans,
         memory_limit,
     )

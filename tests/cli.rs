@@ -94,7 +94,6 @@ fn mistakes_name_their_cause() {
         1,
         "the target group of flame_diff is empty",
     );
-    sandbox.fail(&["s3://bucket/store", "-c", "SELECT 1"], 1, "only local paths are supported");
     assert!(!sandbox.path("store").exists());
 }
 

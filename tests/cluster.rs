@@ -2,6 +2,7 @@
 
 use std::process::Stdio;
 
+use crate::support::leaky::{GUILTY, Leaky};
 use crate::support::servers::{Cluster, Minio, free_port, wait_until};
 use crate::support::{Sandbox, assert_contains, example, fixture, snapshot};
 
@@ -51,6 +52,14 @@ fn each_function_gives_on_a_cluster_what_it_gives_here() {
             "{query}"
         );
     }
+    let leaky = Leaky::new();
+    sandbox.write("run/app.log", leaky.log.concat());
+    sandbox.write("run/heap.csv", leaky.counters.concat());
+    sandbox.succeed(&["import", "run", "--into", STORE]);
+    let leaks = "SELECT template FROM log_causes('heap_bytes') WHERE significant";
+    assert_eq!(sandbox.rows(&[STORE, "--cluster", &cluster.url], leaks), [GUILTY]);
+    sandbox.succeed(&["remove", "run", "--from", STORE]);
+
     let plan = sandbox.rows(&[STORE, "--cluster", &cluster.url], &format!("EXPLAIN {PATHS}"));
     assert_contains(&plan.concat(), "Rows { count: 8 }");
     let why = sandbox.succeed(&[

@@ -26,8 +26,7 @@ impl Engine {
         options: &ReadOptions,
     ) -> Result<Self> {
         let (opened, locks) = open::open(sources.into_iter().collect(), options).await?;
-        let recordings =
-            opened.iter().map(|recording| recording.manifest.summary(&recording.name)).collect();
+        let recordings = opened.iter().map(|recording| recording.summary.clone()).collect();
         Ok(Self {
             session: sql::session(Catalog::new(opened, locks), options).map_err(Error::query)?,
             recordings,

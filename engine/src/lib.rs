@@ -62,4 +62,4 @@ pub use sql::{Parameter, Statement};
 pub use store::{Recording, Swept};
 pub use tracefusion_udfs::format_duration;
 pub use upkeep::{clean, remove};
-pub use why::{Diagnosis, Metric, Question};
+pub use why::{CounterDiagnosis, CounterQuestion, Diagnosis, Metric, Question};

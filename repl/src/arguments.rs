@@ -4,16 +4,19 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use tracefusion::{ImportOptions, Metric, Question, ReadOptions, Source};
+use tracefusion::{CounterQuestion, ImportOptions, Metric, Question, ReadOptions, Source};
 
 use crate::cluster::{Client, Server};
+use crate::monitor::Monitor;
 use crate::printer::OutputFormat;
+use crate::watch::{Mark, Watch};
 
 const EXAMPLES: &str = "\
 Examples:
   tracefusion why run/                          say why its slow requests are slow
   tracefusion why v1/ v2/ --fail-over 5%        say what got slower, and gate on it
   tracefusion why run/ --report why.html        write a page to explore and share
+  tracefusion why logs/ --counter rss_bytes     say which logged event leaks
   tracefusion run/ -f overview --set limit=5    run a recipe
   tracefusion run.tar.zst                       open a shell on a recording
   tracefusion v1/ v2/ -c 'FROM recordings'      query two recordings together
@@ -33,8 +36,14 @@ pub struct Arguments {
 pub enum Command {
     /// Converts traces into one recording in a store
     Import(Import),
-    /// Says why some requests are slower than others
+    /// Says why some requests are slower than others, or why memory grows
     Why(Why),
+    /// Samples the memory, CPU and I/O of a process into a file of counters
+    Monitor(Monitor),
+    /// Follows logs and counters, and keeps a report of what moves a counter
+    Watch(Watch),
+    /// Tells `watch` that a template is harmless or guilty
+    Mark(Mark),
     /// Deletes a recording from a store
     Remove {
         /// The recording's name
@@ -129,7 +138,16 @@ pub struct Why {
     /// Compares like with like by this column, or by `none` [default: operation]
     #[arg(long, value_name = "COLUMN")]
     by: Option<String>,
-    /// Also writes a page with the causes, histograms, a flame graph and example requests
+    /// Says instead which logged events make this counter leak or spike
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["baseline", "target", "by", "fail_over", "metric"])]
+    counter: Option<String>,
+    /// With --counter, ranks this template last
+    #[arg(long, value_name = "TEMPLATE_ID", requires = "counter")]
+    harmless: Vec<String>,
+    /// With --counter, ranks this template first
+    #[arg(long, value_name = "TEMPLATE_ID", requires = "counter")]
+    guilty: Vec<String>,
+    /// Also writes a page to explore and share
     #[arg(long, value_name = "FILE.html")]
     pub report: Option<PathBuf>,
     /// Exits with 3 if the target is, with 95 % confidence, slower by more than this, such as 5%
@@ -138,7 +156,7 @@ pub struct Why {
     /// What --fail-over compares
     #[arg(long, value_enum, default_value_t)]
     metric: GateMetric,
-    /// `table` is plain sentences; the others print the rows of explain_diff
+    /// `table` is plain sentences; the others print the rows of explain_diff or log_causes
     #[arg(long, value_enum, default_value_t)]
     pub format: OutputFormat,
     #[command(flatten)]
@@ -148,6 +166,12 @@ pub struct Why {
 }
 
 impl Why {
+    pub fn counter_question(&self) -> Option<CounterQuestion> {
+        let question = CounterQuestion::new(self.counter.as_ref()?);
+        let question = self.harmless.iter().fold(question, CounterQuestion::harmless);
+        Some(self.guilty.iter().fold(question, CounterQuestion::guilty))
+    }
+
     pub fn question(&self) -> Question {
         let metric = match self.metric {
             GateMetric::Mean => Metric::Mean,
@@ -210,6 +234,12 @@ pub struct Reading {
     /// Leaves each host's times as it recorded them
     #[arg(long)]
     no_align_clocks: bool,
+    /// Reads logs as text, json or logfmt, or their times as a pattern such as '%d/%m/%Y %H:%M:%S'
+    #[arg(long, value_name = "FORMAT")]
+    log_format: Option<String>,
+    /// The zone, such as Europe/Paris or +02:00, of times in logs and counters that name none [default: UTC]
+    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
+    timezone: Option<String>,
     /// Keeps to about this much memory, such as 256MiB or 4G, by spilling to TMPDIR
     #[arg(long, value_name = "SIZE", value_parser = size)]
     memory_limit: Option<usize>,
@@ -219,6 +249,8 @@ impl Reading {
     pub fn options(&self) -> ReadOptions {
         let options = ReadOptions::new().align_clocks(!self.no_align_clocks);
         let options = self.memory_limit.into_iter().fold(options, ReadOptions::memory_limit);
+        let options = self.log_format.iter().fold(options, ReadOptions::log_format);
+        let options = self.timezone.iter().fold(options, ReadOptions::timezone);
         let options = self.symbols.iter().fold(options, ReadOptions::symbols);
         let options = self
             .clock_offsets
@@ -234,6 +266,13 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
     let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
     pair.map(|(key, value)| (key.to_owned(), value.to_owned()))
         .ok_or("it needs a name, then `=`, then a value")
+}
+
+/// A time between one thing and the next.
+pub fn interval(text: &str) -> Result<Duration, &'static str> {
+    let allowed = Duration::from_millis(1)..Duration::from_secs(10 * 366 * 86_400);
+    let interval = humantime::parse_duration(text).ok().filter(|it| allowed.contains(it));
+    interval.ok_or("it must be a time with its unit, as in 250ms or 5m, from 1ms to 10years")
 }
 
 fn clock_offset(text: &str) -> Result<(String, i64), &'static str> {

@@ -1,14 +1,13 @@
 //! `why` and its report, for the command line and the shell.
 
-use std::io::Write;
 use std::path::Path;
 
-use tracefusion::{Diagnosis, Question};
+use tracefusion::{CounterQuestion, Diagnosis, Question, Rows};
 
 use crate::error::{Error, Result};
 use crate::printer::OutputFormat;
 use crate::session::Session;
-use crate::terminal;
+use crate::{files, terminal};
 
 /// From `[BASELINE vs] TARGET`, or from nothing.
 pub async fn question(session: &Session, groups: &str) -> Question {
@@ -40,18 +39,35 @@ pub async fn diagnose(session: &Session, question: &Question) -> Result<Diagnosi
 }
 
 pub async fn print(session: &Session, diagnosis: &Diagnosis) -> Result<()> {
+    print_answer(session, &diagnosis.to_string(), diagnosis.sql(), diagnosis.rows()).await
+}
+
+pub async fn explain_counter(
+    session: &Session,
+    question: &CounterQuestion,
+    report: Option<&Path>,
+) -> Result<()> {
+    let diagnosis = terminal::while_busy("comparing", session.engine.why_counter(question)).await?;
+    let printed =
+        print_answer(session, &diagnosis.to_string(), diagnosis.sql(), diagnosis.rows()).await;
+    if let Some(path) = report {
+        save_page(session.engine.counter_report(&diagnosis), path).await?;
+    }
+    printed
+}
+
+async fn print_answer(session: &Session, text: &str, sql: &str, rows: Rows) -> Result<()> {
     match session.printer.format {
         OutputFormat::Table => {
-            let (text, screen) =
-                (terminal::escape(&diagnosis.to_string()), session.printer.screen());
+            let (text, screen) = (terminal::escape(text), session.printer.screen());
             // The SQL is to be copied, and a line break could fall inside its quotes.
             let (prose, sql) =
-                text.split_at(text.rfind(&terminal::escape(diagnosis.sql())).unwrap_or(text.len()));
+                text.split_at(text.rfind(&terminal::escape(sql)).unwrap_or(text.len()));
             session.printer.text(
                 &(Vec::from_iter(prose.split('\n').map(|line| screen.wrap(line))).join("\n") + sql),
             )
         }
-        _ => session.printer.rows(diagnosis.rows()).await.map(drop),
+        _ => session.printer.rows(rows).await.map(drop),
     }
 }
 
@@ -69,20 +85,15 @@ pub fn check_report_path(path: &Path) -> Result<()> {
     }
 }
 
-/// An old file is replaced only by a whole new one.
 pub async fn save_report(session: &Session, diagnosis: &Diagnosis, path: &Path) -> Result<()> {
-    let page = terminal::while_busy("making the report", session.engine.report(diagnosis)).await?;
-    let directory =
-        path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let save = || {
-        std::fs::create_dir_all(directory)?;
-        // As any new file is made, since a temporary one could be read by nobody else.
-        let mut file =
-            tempfile::Builder::new().make_in(directory, |path| std::fs::File::create_new(path))?;
-        file.write_all(page.as_bytes())?;
-        file.persist(path).map_err(|failure| failure.error)
-    };
-    save().map_err(|cause| Error::writing(path.display(), cause))?;
+    save_page(session.engine.report(diagnosis), path).await
+}
+
+async fn save_page(
+    page: impl Future<Output = tracefusion::Result<String>>,
+    path: &Path,
+) -> Result<()> {
+    files::replace(path, terminal::while_busy("making the report", page).await?)?;
     terminal::note(format!("Wrote {}", path.display()));
     Ok(())
 }

@@ -1,11 +1,14 @@
 //! The `tracefusion` command.
 
 mod arguments;
+mod child;
 mod cluster;
 mod commands;
 mod comparison;
 mod error;
+mod files;
 mod help;
+mod monitor;
 mod parameters;
 mod pictures;
 mod printer;
@@ -14,9 +17,11 @@ mod script;
 mod session;
 mod shell;
 mod stdin;
+mod stop;
 mod table;
 mod terminal;
 mod upkeep;
+mod watch;
 
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
@@ -43,6 +48,9 @@ fn main() -> ExitCode {
         let _caught = tokio::signal::unix::signal(rustix::process::Signal::XFSZ.as_raw().into());
         let done = match arguments.command {
             Some(Command::Why(options)) => return why(options).await,
+            Some(Command::Monitor(monitor)) => return monitor.run().await,
+            Some(Command::Watch(watch)) => watch.run().await,
+            Some(Command::Mark(mark)) => mark.run(),
             Some(Command::Import(options)) => import(options).await,
             Some(Command::Remove { name, from }) => upkeep::remove(&name, &from).await,
             Some(Command::Clean { store, older_than }) => upkeep::clean(&store, older_than).await,
@@ -107,6 +115,10 @@ async fn why(mut why: Why) -> Result<ExitCode> {
     why.report.as_deref().map(comparison::check_report_path).transpose()?;
     let (session, _spool) =
         open(&mut why.paths, why.client.apply(why.reading.options())?, why.format).await?;
+    if let Some(question) = why.counter_question() {
+        comparison::explain_counter(&session, &question, why.report.as_deref()).await?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let diagnosis = comparison::diagnose(&session, &why.question()).await?;
     let printed = comparison::print(&session, &diagnosis).await;
     if let Some(path) = &why.report {

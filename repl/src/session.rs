@@ -67,13 +67,21 @@ async fn open(paths: &[PathBuf], options: &ReadOptions) -> Result<Engine> {
 }
 
 pub fn summary(recording: &Recording) -> String {
-    let Recording { name, hosts, event_count, span_count, .. } = recording;
+    let Recording { name, hosts, event_count, span_count, log_count, reading_count, .. } =
+        recording;
     let place = match hosts.as_slice() {
         [] => String::new(),
         [host] => format!(" on {host}"),
         hosts => format!(" on {} hosts", hosts.len()),
     };
-    format!("{name} ({event_count} events and {span_count} spans{place})")
+    let traced = format!("{event_count} events and {span_count} spans");
+    let measured = format!("{log_count} log lines and {reading_count} counter readings");
+    let content = match (event_count + span_count, log_count + reading_count) {
+        (_, 0) => traced,
+        (0, _) => measured,
+        _ => format!("{traced}, {measured}"),
+    };
+    format!("{name} ({content}{place})")
 }
 
 pub fn report_warnings(recordings: &[Recording]) {

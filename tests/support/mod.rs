@@ -1,4 +1,5 @@
 pub mod ctf;
+pub mod leaky;
 pub mod servers;
 pub mod shop;
 pub mod simulator;

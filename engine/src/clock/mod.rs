@@ -212,7 +212,10 @@ pub struct HostClocks<'a> {
 }
 
 impl<'a> HostClocks<'a> {
-    pub fn name<'b>(self, host: &'b str) -> &'b str where 'a: 'b {
+    pub fn name<'b>(self, host: &'b str) -> &'b str
+    where
+        'a: 'b,
+    {
         self.aliases.get(host).map_or(host, String::as_str)
     }
 

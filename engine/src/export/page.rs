@@ -31,3 +31,21 @@ pub fn html(title: &'static str, style: &str, body: &str) -> String {
 "#
     )
 }
+
+/// Text for an element, in HTML and in XML.
+pub fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '&' => escaped.push_str("&amp;"),
+            '<' => escaped.push_str("&lt;"),
+            '>' => escaped.push_str("&gt;"),
+            // XML cannot hold these even as references.
+            _ if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') => {
+                escaped.extend(c.escape_default())
+            }
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}

@@ -4,7 +4,7 @@ use serde::Serialize;
 use tracefusion_udfs::format_duration;
 
 use super::flame_graph::{Block, FlameGraph, Times};
-use super::page::{self, FLAME_SCRIPT, FLAME_STYLE};
+use super::page::{self, FLAME_SCRIPT, FLAME_STYLE, escape};
 use crate::error::Result;
 
 const WIDTH: f64 = 1200.0;
@@ -144,21 +144,4 @@ fn fit(name: &str, width: f64) -> Option<String> {
         return Some(name.to_owned());
     }
     (room >= 3).then(|| name.chars().take(room - 1).chain(['…']).collect())
-}
-
-fn escape(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        match c {
-            '&' => escaped.push_str("&amp;"),
-            '<' => escaped.push_str("&lt;"),
-            '>' => escaped.push_str("&gt;"),
-            // XML cannot hold these even as references.
-            _ if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') => {
-                escaped.extend(c.escape_default())
-            }
-            _ => escaped.push(c),
-        }
-    }
-    escaped
 }

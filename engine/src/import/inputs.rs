@@ -10,7 +10,8 @@ use super::archive;
 use super::measured::MeasuredFormat;
 use super::options::ReadOptions;
 use super::recognise::{
-    FORMATS, Hints, Kind, ProfileFormat, is_ctf_stream, is_perf_ctf, kind_of, no_trace, searched_path,
+    FORMATS, Hints, Kind, ProfileFormat, is_ctf_stream, is_perf_ctf, kind_of, no_trace,
+    searched_path,
 };
 use crate::diagnostics::{Code, Diagnostics};
 use crate::error::{Error, Result};
@@ -165,7 +166,8 @@ impl Inputs {
             self.ctf.len()
                 + self.span_files.len()
                 + self.tracepoint_files.len()
-                + self.profiles.len() + self.measured.len(),
+                + self.profiles.len()
+                + self.measured.len(),
             self.binaries.len() + self.listings.len(),
         ]
     }
@@ -187,7 +189,8 @@ impl Inputs {
             .map(|(_, file)| file)
             .chain(spans)
             .chain(self.profiles.iter().map(|(_, file)| file));
-        let is_new = |file: &&InputFile| self.span_files.iter().all(|(_, other)| other.path != file.path);
+        let is_new =
+            |file: &&InputFile| self.span_files.iter().all(|(_, other)| other.path != file.path);
         let measured = self.measured.iter().map(|(_, file)| file).filter(is_new);
         traces.chain(files.chain(measured).map(|file| file.label.clone())).collect()
     }

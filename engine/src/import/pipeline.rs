@@ -9,10 +9,10 @@ use tracefusion_udfs::schema::Table;
 use uuid::Uuid;
 
 use super::align::align;
-use super::{boot_time, measured};
 use super::inputs::{InputFile, Inputs, Labels};
 use super::options::{ImportOptions, ReadOptions};
 use super::recognise::ProfileFormat;
+use super::{boot_time, measured};
 use crate::clock::is_wall_time;
 use crate::diagnostics::{Code, Diagnostics};
 use crate::error::{Error, Result};
@@ -72,7 +72,10 @@ pub fn run(
     let sources = inputs.sources();
     let has_traces = !hosts.is_empty() || !surveys.is_empty() || has_spans;
     if !has_traces && inputs.profiles.is_empty() && inputs.measured.is_empty() {
-        return Err(Error::Input(format!("{} holds no spans, logs or metrics; export it again", sources.join(", "))));
+        return Err(Error::Input(format!(
+            "{} holds no spans, logs or metrics; export it again",
+            sources.join(", ")
+        )));
     }
     let (clocks, mut host_names) =
         align(&mut hosts, &mut surveys, &mut spool, exported, &options.read)?;
@@ -130,11 +133,17 @@ pub fn run(
     let files = writer.finish()?;
     let events = || files.iter().filter(|file| file.event.is_some());
     // A log can reach back far beyond a trace.
-    let timing: &[_] = if has_traces { &[Table::Samples] } else { &[Table::Samples, Table::Logs, Table::Counters] };
+    let timing: &[_] = if has_traces {
+        &[Table::Samples]
+    } else {
+        &[Table::Samples, Table::Logs, Table::Counters]
+    };
     let instants = || {
         files
             .iter()
-            .filter(|file| file.event.is_some() || timing.iter().any(|table| file.table == table.name()))
+            .filter(|file| {
+                file.event.is_some() || timing.iter().any(|table| file.table == table.name())
+            })
             .filter_map(|file| file.time)
             .chain(spans.period.map(|all| [all.start, all.end]))
             .flatten()

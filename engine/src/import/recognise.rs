@@ -78,7 +78,9 @@ pub fn kind_of(path: &Path, label: &str, hints: &Hints) -> std::io::Result<Kind>
         Kind::Tracepoints(format)
     } else if pprof::recognises(&head) {
         Kind::Profile(ProfileFormat::Pprof)
-    } else if let Some(format) = text.as_ref().filter(|_| mappings.is_empty()).and_then(|it| it.with_messages(given)) {
+    } else if let Some(format) =
+        text.as_ref().filter(|_| mappings.is_empty()).and_then(|it| it.with_messages(given))
+    {
         log(format)
     } else if let Some(format) = SpanFormat::recognise(path, &head, mappings) {
         Kind::Spans(format)
@@ -88,7 +90,9 @@ pub fn kind_of(path: &Path, label: &str, hints: &Hints) -> std::io::Result<Kind>
         Kind::Tracepoints(format)
     } else if let Some(format) = ListingFormat::recognise(label, &head) {
         Kind::Listing(format)
-    } else if let Some(sheet) = text.as_ref().and_then(|_| Sheet::recognise(&head, given.spelling.as_ref())) {
+    } else if let Some(sheet) =
+        text.as_ref().and_then(|_| Sheet::recognise(&head, given.spelling.as_ref()))
+    {
         Kind::Measured(MeasuredFormat::Counters(sheet), None)
     } else if let Some(format) = text.as_ref().and_then(|it| it.with_stamps(given)) {
         log(format)

@@ -30,7 +30,8 @@ pub struct Reading {
 
 /// The unit that a name such as `rss_bytes` ends in.
 pub fn unit_in(name: &str) -> Option<String> {
-    const UNITS: [&str; 12] = ["bytes", "kB", "KiB", "MB", "MiB", "GB", "GiB", "seconds", "ms", "us", "ns", "percent"];
+    const UNITS: [&str; 12] =
+        ["bytes", "kB", "KiB", "MB", "MiB", "GB", "GiB", "seconds", "ms", "us", "ns", "percent"];
     let (_, ending) = name.trim_end_matches("_total").rsplit_once(['_', '.', ' '])?;
     UNITS.into_iter().find(|unit| unit.eq_ignore_ascii_case(ending)).map(Into::into)
 }
@@ -41,7 +42,11 @@ pub fn encode(readings: &[Reading], clocks: HostClocks<'_>) -> Result<RowGroup> 
         texts(readings, |it| it.series.host.as_deref().map(|host| clocks.name(host))),
         int32s(readings, |it| it.series.pid.map(|pid| pid.0)),
         texts(readings, |it| Some(&it.series.name)),
-        coded_maps(readings, |it| Some(Arc::as_ptr(&it.series).addr()), |it| it.series.labels.iter())?,
+        coded_maps(
+            readings,
+            |it| Some(Arc::as_ptr(&it.series).addr()),
+            |it| it.series.labels.iter(),
+        )?,
         texts(readings, |it| it.series.unit.as_deref()),
         Arc::new(Float64Array::from_iter_values(readings.iter().map(|it| it.value))),
     ];

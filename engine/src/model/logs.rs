@@ -81,10 +81,15 @@ impl Packed {
             texts(entries, |entry| Some(&entry.message)),
             texts(entries, |entry| entry.trace_id.as_deref()),
             texts(entries, |entry| entry.span_id.as_deref()),
-            coded_maps(entries, |_| None, |entry| {
-                let header = Some(("header", entry.header)).filter(|_| !entry.header.is_empty());
-                entry.attributes.iter().map(|(key, value)| (&**key, &**value)).chain(header)
-            })?,
+            coded_maps(
+                entries,
+                |_| None,
+                |entry| {
+                    let header =
+                        Some(("header", entry.header)).filter(|_| !entry.header.is_empty());
+                    entry.attributes.iter().map(|(key, value)| (&**key, &**value)).chain(header)
+                },
+            )?,
         ];
         let untimed = entries.iter().filter(|entry| entry.ts.is_none()).count() as u64;
         Ok(Self { group: RowGroup::encode(&schema(false)?, &columns)?, shapes, untimed })
@@ -99,28 +104,39 @@ pub struct Logs {
 }
 
 fn no_room(cause: io::Error) -> Error {
-    Error::Input(format!("cannot keep log lines in a temporary file: {cause}; check that TMPDIR has room"))
+    Error::Input(format!(
+        "cannot keep log lines in a temporary file: {cause}; check that TMPDIR has room"
+    ))
 }
 
 impl Logs {
     pub fn new() -> Self {
-        Self { miner: Miner::default(), groups: Vec::new(), file: SpooledTempFile::new(IN_MEMORY_BYTES) }
+        Self {
+            miner: Miner::default(),
+            groups: Vec::new(),
+            file: SpooledTempFile::new(IN_MEMORY_BYTES),
+        }
     }
 
     pub fn add(&mut self, packed: Packed) -> Result<()> {
-        let numbers: Vec<_> = self.miner.add(packed.shapes).into_iter().map(u32::to_ne_bytes).collect();
+        let numbers: Vec<_> =
+            self.miner.add(packed.shapes).into_iter().map(u32::to_ne_bytes).collect();
         self.groups.push((packed.group.park(&mut self.file).map_err(no_room)?, numbers.len()));
         self.file.write_all(numbers.as_flattened()).map_err(no_room)
     }
 
     pub fn write(mut self, import: &Import) -> Result<()> {
         let overflow = self.miner.overflow;
-        let message = format!("the messages are so varied that {} got a template of the first words only", counted(overflow, "line"));
+        let message = format!(
+            "the messages are so varied that {} got a template of the first words only",
+            counted(overflow, "line")
+        );
         import.diagnostics.add(Code::SkippedValues, "logs", overflow, message);
         let (templates, mut writer) = (self.miner.finish(), import.writer.table(Table::Logs, None));
         self.file.rewind().map_err(no_room)?;
         let groups = self.groups.into_iter().map(|(parked, rows)| {
-            let (group, mut numbers) = (parked.restore(&mut self.file).map_err(no_room)?, vec![[0; 4]; rows]);
+            let (group, mut numbers) =
+                (parked.restore(&mut self.file).map_err(no_room)?, vec![[0; 4]; rows]);
             self.file.read_exact(numbers.as_flattened_mut()).map_err(no_room)?;
             Ok((group, numbers))
         });

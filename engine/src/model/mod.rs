@@ -1,10 +1,10 @@
 //! What a host's records, in order of time, add up to: thread states, calls, stacks and spans.
 
 mod calls;
+pub mod counters;
 mod disk;
 mod intervals;
 pub mod kernel;
-pub mod counters;
 pub mod logs;
 pub mod messages;
 mod samples;

@@ -2,19 +2,19 @@
 
 pub mod counters;
 pub mod ctf;
-pub mod logs;
-pub mod signals;
-pub mod stamps;
-mod delimited;
 mod decimal;
+mod delimited;
 mod departure;
 pub mod folded;
 mod interrupts;
+pub mod logs;
 pub mod pprof;
 pub mod pprof_messages;
 mod protobuf;
+pub mod signals;
 pub mod slices;
 pub mod spans;
+pub mod stamps;
 pub mod text;
 pub mod tracepoints;
 

@@ -59,7 +59,11 @@ pub fn without_colours(text: Cow<'_, str>) -> Cow<'_, str> {
     }
     let mut parts = text.split("\x1b[");
     let first = parts.next();
-    let plain = parts.map(|part| part.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';').strip_prefix(['m', 'K']).unwrap_or(part));
+    let plain = parts.map(|part| {
+        part.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';')
+            .strip_prefix(['m', 'K'])
+            .unwrap_or(part)
+    });
     first.into_iter().chain(plain).flat_map(|part| part.split('\0')).collect::<String>().into()
 }
 
@@ -103,7 +107,10 @@ impl Lines {
     }
 
     /// Cuts before the last line that `found` takes, unless that is the first line.
-    pub fn split_off_last<T>(&mut self, found: impl Fn(Cow<'_, str>) -> Option<T>) -> Option<(Self, T)> {
+    pub fn split_off_last<T>(
+        &mut self,
+        found: impl Fn(Cow<'_, str>) -> Option<T>,
+    ) -> Option<(Self, T)> {
         let mut end = self.bytes.len();
         let (start, value) = memchr::memrchr_iter(b'\n', &self.bytes).find_map(|at| {
             let line = &self.bytes[at + 1..std::mem::replace(&mut end, at)];

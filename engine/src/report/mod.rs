@@ -3,6 +3,7 @@
 //! This gathers its data. The page itself is in `engine/web`.
 
 mod bins;
+mod counter;
 mod examples;
 mod population;
 mod profiles;

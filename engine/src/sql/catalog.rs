@@ -12,11 +12,12 @@ use tracefusion_udfs::schema::Table;
 use tracefusion_udfs::{Period, Selection, TraceSource};
 
 use super::event_scan;
-use crate::store::{Manifest, Store, StoredFile};
+use crate::store::{Manifest, Recording, Store, StoredFile};
 
 #[derive(Debug)]
 pub struct OpenRecording {
     pub name: Arc<str>,
+    pub summary: Recording,
     /// Without its files, which are in `files`.
     pub manifest: Manifest,
     pub files: Vec<Arc<StoredFile>>,
@@ -26,10 +27,12 @@ pub struct OpenRecording {
 
 impl OpenRecording {
     pub fn new(name: &str, store: &Store, mut manifest: Manifest) -> Self {
+        let summary = manifest.summary(name);
         let files =
             manifest.files.drain(..).map(|file| Arc::new(StoredFile::new(store, file))).collect();
         Self {
             name: name.into(),
+            summary,
             manifest,
             files,
             #[cfg(feature = "cluster")]

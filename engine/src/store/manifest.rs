@@ -119,18 +119,21 @@ impl Manifest {
 
     /// A file that went missing from the list would make answers shorter.
     fn checked(self) -> Result<Self, String> {
-        let rows = |table: Table| {
-            let files = self.files.iter().filter(|file| file.table == table.name());
-            files.fold(0, |rows: u64, file| rows.saturating_add(file.rows))
-        };
         let is_in_place = |file: &DataFile| file.path.split('/').nth(2) == Some(&file.table);
         if !self.files.iter().all(is_in_place) {
             Err(damaged("a file is not in its table's directory"))
-        } else if [rows(Table::Events), rows(Table::Spans)] != [self.event_count, self.span_count] {
+        } else if [Table::Events, Table::Spans].map(|table| self.rows(table))
+            != [self.event_count, self.span_count]
+        {
             Err(damaged("its files do not add up to its counts"))
         } else {
             Ok(self)
         }
+    }
+
+    fn rows(&self, table: Table) -> u64 {
+        let files = self.files.iter().filter(|file| file.table == table.name());
+        files.fold(0, |rows, file| rows.saturating_add(file.rows))
     }
 
     /// The size of its files.
@@ -144,6 +147,8 @@ impl Manifest {
             hosts: self.hosts.clone(),
             event_count: self.event_count,
             span_count: self.span_count,
+            log_count: self.rows(Table::Logs),
+            reading_count: self.rows(Table::Counters),
             warnings: self.warnings.clone(),
         }
     }
@@ -161,6 +166,10 @@ pub struct Recording {
     pub event_count: u64,
     /// Its rows in `spans`.
     pub span_count: u64,
+    /// Its rows in `logs`.
+    pub log_count: u64,
+    /// Its rows in `counters`.
+    pub reading_count: u64,
     /// What its import lost, skipped or could not match.
     pub warnings: Vec<Warning>,
 }

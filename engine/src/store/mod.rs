@@ -32,9 +32,9 @@ pub use event_sink::{EventSink, EventTable};
 pub use file::{Fetcher, StoredFile, UNREADABLE};
 pub use interval_sink::{IntervalRow, IntervalSink};
 pub use manifest::{DataFile, FORMAT_VERSION, Manifest, Recording};
+pub use row_group::{ParkedGroup, RowGroup};
 pub use sample_sink::{Sample, SampleColumns, SampleSink};
 pub use sweep::{GRACE, Swept};
-pub use row_group::{ParkedGroup, RowGroup};
 pub use writer::{RecordingWriter, TableWriter};
 
 /// The directory of manifests, which also marks a directory as a store.

@@ -34,7 +34,11 @@ impl Shapes {
         shape::shape_of(message, &mut self.scratch);
         let next = self.numbers.len() as u32;
         let known = self.numbers.get(&*self.scratch).copied();
-        self.rows.push(known.unwrap_or_else(|| *self.numbers.entry(self.scratch.as_str().into()).or_insert(next)));
+        self.rows.push(
+            known.unwrap_or_else(|| {
+                *self.numbers.entry(self.scratch.as_str().into()).or_insert(next)
+            }),
+        );
     }
 }
 
@@ -69,7 +73,8 @@ impl Miner {
         let mut shapes = vec![(Box::<str>::default(), 0); numbers.len()];
         numbers.into_iter().for_each(|(shape, number)| shapes[number as usize].0 = shape);
         rows.iter().for_each(|&number| shapes[number as usize].1 += 1);
-        let numbers: Vec<_> = shapes.into_iter().map(|(shape, lines)| self.count(shape, lines)).collect();
+        let numbers: Vec<_> =
+            shapes.into_iter().map(|(shape, lines)| self.count(shape, lines)).collect();
         rows.iter_mut().for_each(|number| *number = numbers[*number as usize]);
         if self.bytes > MAX_BYTES && !self.is_full {
             self.merge();
@@ -99,7 +104,8 @@ impl Miner {
 
     fn template_for(&self, shape: &str) -> Option<Box<str>> {
         let parts = merge::parts(if self.patterns.is_empty() { "" } else { shape });
-        let patterns = self.patterns.range((parts.len(), Vec::new())..(parts.len() + 1, Vec::new()));
+        let patterns =
+            self.patterns.range((parts.len(), Vec::new())..(parts.len() + 1, Vec::new()));
         let fill = |(_, places): &(usize, Vec<usize>)| {
             let mut parts = parts.clone();
             places.iter().for_each(|&at| parts[at] = VARIABLE);
@@ -111,11 +117,15 @@ impl Miner {
     fn merge(&mut self) {
         let mut shapes: Vec<_> = self.shapes.drain().collect();
         shapes.sort_unstable();
-        let templates = merge::templates(shapes.iter().map(|(shape, (_, lines))| (&**shape, *lines)));
+        let templates =
+            merge::templates(shapes.iter().map(|(shape, (_, lines))| (&**shape, *lines)));
         for ((shape, (number, lines)), template) in shapes.into_iter().zip(templates) {
             if *shape != *template && self.patterns.len() < MAX_PATTERNS {
                 let parts = merge::parts(&template);
-                self.patterns.insert((parts.len(), (0..parts.len()).filter(|&at| parts[at] == VARIABLE).collect()));
+                self.patterns.insert((
+                    parts.len(),
+                    (0..parts.len()).filter(|&at| parts[at] == VARIABLE).collect(),
+                ));
             }
             let (into, count) = self.shapes.entry(template.into()).or_insert((number, 0));
             (self.merged_into[number as usize], *count) = (*into, *count + lines);
@@ -127,14 +137,21 @@ impl Miner {
         self.merge();
         let mut shapes: Vec<_> = self.shapes.into_iter().collect();
         shapes.sort_unstable();
-        let places: FxHashMap<u32, u32> = shapes.iter().map(|(_, (number, _))| *number).zip(0..).collect();
+        let places: FxHashMap<u32, u32> =
+            shapes.iter().map(|(_, (number, _))| *number).zip(0..).collect();
         let place = |mut number: u32| loop {
             match places.get(&number) {
                 Some(&place) => break place,
                 None => number = self.merged_into[number as usize],
             }
         };
-        let template = |(text, _): (Box<str>, _)| Template { id: format!("{:016x}", XxHash64::oneshot(0, text.as_bytes())), text: text.into() };
-        Templates { of_shape: (0..self.merged_into.len() as u32).map(place).collect(), all: shapes.into_iter().map(template).collect() }
+        let template = |(text, _): (Box<str>, _)| Template {
+            id: format!("{:016x}", XxHash64::oneshot(0, text.as_bytes())),
+            text: text.into(),
+        };
+        Templates {
+            of_shape: (0..self.merged_into.len() as u32).map(place).collect(),
+            all: shapes.into_iter().map(template).collect(),
+        }
     }
 }

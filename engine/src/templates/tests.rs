@@ -8,7 +8,10 @@ fn mine(messages: &[String]) -> Vec<String> {
         numbers.extend(miner.add(shapes));
     }
     let templates = miner.finish();
-    numbers.iter().map(|&number| templates.all[templates.of_shape[number as usize] as usize].text.clone()).collect()
+    numbers
+        .iter()
+        .map(|&number| templates.all[templates.of_shape[number as usize] as usize].text.clone())
+        .collect()
 }
 
 fn distinct(messages: impl IntoIterator<Item = String>) -> Vec<String> {
@@ -25,9 +28,15 @@ fn plain_variables_need_no_second_line() {
         ("Took 1.5 ms for 10.0.0.7:80, 10.0.0.8:80.", "Took <*> ms for <*>."),
         ("Wrote /var/lib/x to bo@example.org at http://h/a?b=c", "Wrote <*> to <*> at <*>"),
         ("can't open 'my file' user=bo action=export", "can't open '<*>' user=<*> action=export"),
-        ("\"GET /api/v1/users/7/export?all=1 HTTP/1.1\" 200 5 \"-\"", "\"GET /api/v1/users/<*>/export?<*>\" <*> \"<*>\""),
+        (
+            "\"GET /api/v1/users/7/export?all=1 HTTP/1.1\" 200 5 \"-\"",
+            "\"GET /api/v1/users/<*>/export?<*>\" <*> \"<*>\"",
+        ),
         ("failed: java.io.IOException\n\tat a.b.C(C.java:7)", "failed: java.io.IOException"),
-        ("statement: SELECT a\n FROM t1 WHERE b IN (1, -2.5, 'it''s')", "statement: SELECT a FROM t1 WHERE b IN (<*>)"),
+        (
+            "statement: SELECT a\n FROM t1 WHERE b IN (1, -2.5, 'it''s')",
+            "statement: SELECT a FROM t1 WHERE b IN (<*>)",
+        ),
         ("Query\tinsert into t values (1,'a'), (2,'b')", "Query insert into t values (<*>)"),
         ("größe 5 überschritten", "größe <*> überschritten"),
     ] {
@@ -37,11 +46,18 @@ fn plain_variables_need_no_second_line() {
 
 #[test]
 fn names_are_variables_and_verbs_are_not() {
-    let names = ["ana", "bo", "chidi", "dara", "eli"].map(|name| format!("Password changed for {name}"));
-    let verbs = ["created", "paid", "shipped", "cancelled", "refunded", "returned"].map(|verb| format!("The order 7 was {verb}"));
-    let routes = ["a", "b", "c", "d", "e", "f", "g", "h", "i"].map(|route| format!("served GET /shop/{route} in 5 ms"));
-    let tables = ["a", "b", "c", "d", "e", "f", "g", "h", "i"].map(|table| format!("SELECT * FROM {table} WHERE id = 5"));
-    assert_eq!(distinct(names.into_iter().chain(["Shift handed to bo".into()])), ["Password changed for <*>", "Shift handed to <*>"]);
+    let names =
+        ["ana", "bo", "chidi", "dara", "eli"].map(|name| format!("Password changed for {name}"));
+    let verbs = ["created", "paid", "shipped", "cancelled", "refunded", "returned"]
+        .map(|verb| format!("The order 7 was {verb}"));
+    let routes = ["a", "b", "c", "d", "e", "f", "g", "h", "i"]
+        .map(|route| format!("served GET /shop/{route} in 5 ms"));
+    let tables = ["a", "b", "c", "d", "e", "f", "g", "h", "i"]
+        .map(|table| format!("SELECT * FROM {table} WHERE id = 5"));
+    assert_eq!(
+        distinct(names.into_iter().chain(["Shift handed to bo".into()])),
+        ["Password changed for <*>", "Shift handed to <*>"]
+    );
     assert_eq!([distinct(verbs).len(), distinct(routes).len(), distinct(tables).len()], [6, 9, 9]);
 }
 
@@ -49,10 +65,16 @@ fn names_are_variables_and_verbs_are_not() {
 fn free_text_is_one_variable() {
     let mut random = fastrand::Rng::with_seed(1);
     let messages = (0..300).map(|at| match at % 2 {
-        0 => format!("Search for {} gave {at} hits", Vec::from_iter((0..1 + at % 3).map(|_| word(&mut random))).join(" ")),
+        0 => format!(
+            "Search for {} gave {at} hits",
+            Vec::from_iter((0..1 + at % 3).map(|_| word(&mut random))).join(" ")
+        ),
         _ => format!("Mail from {} went to {} at once", word(&mut random), word(&mut random)),
     });
-    assert_eq!(distinct(messages), ["Mail from <*> went to <*> at once", "Search for <*> gave <*> hits"]);
+    assert_eq!(
+        distinct(messages),
+        ["Mail from <*> went to <*> at once", "Search for <*> gave <*> hits"]
+    );
 }
 
 #[test]
@@ -65,8 +87,16 @@ fn more_shapes_than_are_held_still_give_one_template() {
 #[test]
 fn the_order_of_lines_does_not_matter() {
     let mut random = fastrand::Rng::with_seed(3);
-    let words = ["for", "user", "bo", "ana", "7", "sent", "é", "'", "=", "GET", "/a", "SELECT", "to", "x.y", "\\", "\n"];
-    let mut messages: Vec<_> = (0..3000).map(|_| Vec::from_iter((0..random.usize(..6)).map(|_| words[random.usize(..words.len())])).join(" ")).collect();
+    let words = [
+        "for", "user", "bo", "ana", "7", "sent", "é", "'", "=", "GET", "/a", "SELECT", "to", "x.y",
+        "\\", "\n",
+    ];
+    let mut messages: Vec<_> = (0..3000)
+        .map(|_| {
+            Vec::from_iter((0..random.usize(..6)).map(|_| words[random.usize(..words.len())]))
+                .join(" ")
+        })
+        .collect();
     let mut expected = mine(&messages);
     messages.reverse();
     expected.reverse();

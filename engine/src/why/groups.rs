@@ -104,6 +104,15 @@ impl Groups {
             }
         };
         if !has_spans
+            && engine.recordings().iter().any(|it| it.reading_count > 0 && it.event_count == 0)
+        {
+            let names = super::counter::names(engine).await?;
+            return Err(Error::Query(format!(
+                "there are counters and no spans; choose one to explain with `--counter`: {}",
+                super::counter::listed(&names)
+            )));
+        }
+        if !has_spans
             && Table::of(engine, &format!("WITH {LOOPS} SELECT 1 FROM loops LIMIT 1"))
                 .await?
                 .is_empty()

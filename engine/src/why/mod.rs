@@ -1,5 +1,6 @@
 //! `why`: chooses two groups, explains their difference, and says how far to trust the answer.
 
+mod counter;
 mod groups;
 mod table;
 mod text;
@@ -7,6 +8,8 @@ mod text;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::rows::Rows;
+pub(crate) use counter::Suspect;
+pub use counter::{CounterDiagnosis, CounterQuestion};
 pub(crate) use groups::{Choice, Groups, literal};
 pub(crate) use table::Table;
 

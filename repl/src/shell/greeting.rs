@@ -36,6 +36,8 @@ pub async fn greet(session: &Session) -> Result<()> {
     let spans: u64 = recordings.iter().map(|recording| recording.span_count).sum();
     let Content { has_threads, has_samples } =
         session.fetch(CONTENT, &[]).await?.pop().unwrap_or_default();
+    let has_logs = recordings.iter().any(|recording| recording.log_count > 0);
+    let has_counters = recordings.iter().any(|recording| recording.reading_count > 0);
     let ideas = [
         (recordings.is_empty(), ".open PATH"),
         // Fewer cannot be split into usual and slow.
@@ -60,6 +62,9 @@ pub async fn greet(session: &Session) -> Result<()> {
             recordings.iter().any(|recording| recording.event_count > 0),
             "SELECT name, count(*) FROM events GROUP BY 1 ORDER BY 2 DESC LIMIT 10;",
         ),
+        (has_logs, "SELECT template, count(*) FROM logs GROUP BY 1 ORDER BY 2 DESC LIMIT 10;"),
+        (has_counters, "SELECT name, unit, min(value), max(value) FROM counters GROUP BY 1, 2;"),
+        (has_logs && has_counters, ".help log_causes"),
         (spans > 0 || has_threads, ".read trace_quality"),
         (true, ".tables"),
         (true, ".recipes"),

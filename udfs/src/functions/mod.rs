@@ -101,7 +101,9 @@ impl Call {
                 similar_requests::run(a, b, shape, resources).await
             }
             (F::SpanJoin, Some(a), Some(b)) => span_join::run([a, b], shape, resources).await,
-            (F::LogCauses, Some(a), Some(b)) => log_causes::run([a, b], marks, shape, resources).await,
+            (F::LogCauses, Some(a), Some(b)) => {
+                log_causes::run([a, b], marks, shape, resources).await
+            }
             (function, Some(baseline), Some(target)) => {
                 let both = Comparison::new([baseline, target], &resources).await?;
                 match function {

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::features::{attributes, metrics, shapes};
 use super::output::Output;
 use super::{
-    critical_path, explain_diff, flame, latency_diff, log_causes, similar_requests, span_join, span_states,
-    span_syscalls, split_slow, thread_events,
+    critical_path, explain_diff, flame, latency_diff, log_causes, similar_requests, span_join,
+    span_states, span_syscalls, split_slow, thread_events,
 };
 use crate::schema::Column;
 
@@ -80,7 +80,9 @@ impl Function {
             Self::SimilarRequests => "similar_requests(g, trace_id)",
             Self::SplitSlow => "split_slow(g [, by => 'operation'])",
             Self::SpanJoin => "span_join(a, b [, on => 'tid'])",
-            Self::LogCauses => "log_causes(counter [, logs] [, harmless => 'id,id'] [, guilty => 'id,id'])",
+            Self::LogCauses => {
+                "log_causes(counter [, logs] [, harmless => 'id,id'] [, guilty => 'id,id'])"
+            }
         }
     }
 

@@ -58,23 +58,36 @@ pub async fn read_counters(mut input: Input, memory: &MemoryReservation) -> Resu
         memory.try_grow(batch.num_rows() * 48)?;
         let columns = Columns(&batch);
         let (recordings, names) = (columns.text("recording")?, columns.text("name")?);
-        let (units, keys, labels) = (columns.text("unit")?, columns.text("series")?, columns.pairs("labels")?);
+        let (units, keys, labels) =
+            (columns.text("unit")?, columns.text("series")?, columns.pairs("labels")?);
         let (times, values) = (columns.int64("ts")?, columns.get("value", &DataType::Float64)?);
         for (row, pair) in times.iter().zip(values.as_primitive::<Float64Type>()).enumerate() {
             let (Some(ts), Some(value)) = pair else { continue };
-            let (name, _, samples) = found.entry(recordings.value(row).into()).or_insert_with(|| {
-                (names.value(row).into(), units.is_valid(row).then(|| units.value(row).into()), Vec::new())
-            });
+            let (name, _, samples) =
+                found.entry(recordings.value(row).into()).or_insert_with(|| {
+                    (
+                        names.value(row).into(),
+                        units.is_valid(row).then(|| units.value(row).into()),
+                        Vec::new(),
+                    )
+                });
             if **name != *names.value(row) {
-                return Err(input.error(format!("mixes '{name}' and '{}'; select one", names.value(row))));
+                return Err(
+                    input.error(format!("mixes '{name}' and '{}'; select one", names.value(row)))
+                );
             }
-            let key = labels.get(row).fold(keys.value(row).to_owned(), |key, (name, value)| key + "\0" + name + "\0" + value);
+            let key = labels.get(row).fold(keys.value(row).to_owned(), |key, (name, value)| {
+                key + "\0" + name + "\0" + value
+            });
             let next = series.len() as u32;
-            samples.extend(value.is_finite().then(|| (ts, *series.entry(key).or_insert(next), value)));
+            samples
+                .extend(value.is_finite().then(|| (ts, *series.entry(key).or_insert(next), value)));
         }
     }
     if found.is_empty() {
-        return Err(input.error("has no rows; `SELECT DISTINCT name FROM counters` lists the names"));
+        return Err(
+            input.error("has no rows; `SELECT DISTINCT name FROM counters` lists the names")
+        );
     }
     let counter = |(recording, (name, unit, samples))| Counter {
         recording,
@@ -86,16 +99,21 @@ pub async fn read_counters(mut input: Input, memory: &MemoryReservation) -> Resu
     Ok(found.into_iter().map(counter).collect())
 }
 
-pub async fn count_lines(mut input: Input, counters: &mut [Counter], memory: &MemoryReservation) -> Result<()> {
+pub async fn count_lines(
+    mut input: Input,
+    counters: &mut [Counter],
+    memory: &MemoryReservation,
+) -> Result<()> {
     while let Some(batch) = input.batches.try_next().await? {
         let recordings = Columns(&batch).text("recording")?;
         let rows = Vec::from_iter(0..batch.num_rows());
         for run in rows.chunk_by(|&a, &b| recordings.value(a) == recordings.value(b)) {
             let (lines, name) = (batch.slice(run[0], run.len()), recordings.value(run[0]));
-            let (takers, tally) = match counters.binary_search_by_key(&name, |counter| &counter.recording) {
-                Ok(at) => (&mut counters[at..=at], 0),
-                Err(_) => (&mut *counters, 1),
-            };
+            let (takers, tally) =
+                match counters.binary_search_by_key(&name, |counter| &counter.recording) {
+                    Ok(at) => (&mut counters[at..=at], 0),
+                    Err(_) => (&mut *counters, 1),
+                };
             for counter in takers {
                 let tally = &mut counter.tallies[tally];
                 let before = tally.bytes();
@@ -122,27 +140,41 @@ impl Tally {
 
     fn add(&mut self, lines: &RecordBatch, readings: &Readings) -> Result<()> {
         let columns = Columns(lines);
-        let (ids, texts, messages) = (columns.text("template_id")?, columns.text("template")?, columns.text("message")?);
+        let (ids, texts, messages) =
+            (columns.text("template_id")?, columns.text("template")?, columns.text("message")?);
         for (row, ts) in columns.int64("ts")?.iter().enumerate() {
             let Some(ts) = ts else {
                 self.untimed += 1;
                 continue;
             };
-            self.period = Some(self.period.map_or([ts; 2], |[first, last]| [first.min(ts), last.max(ts)]));
+            self.period =
+                Some(self.period.map_or([ts; 2], |[first, last]| [first.min(ts), last.max(ts)]));
             let is_whole = ts % SECOND == 0;
             self.precision[usize::from(is_whole)] += 1;
             // A time in whole seconds was cut short. One line in a thousand with milliseconds looks so too.
-            let Some(slice) = readings.slice_of(ts.saturating_add(if is_whole { SECOND / 2 } else { 0 })) else { continue };
+            let Some(slice) =
+                readings.slice_of(ts.saturating_add(if is_whole { SECOND / 2 } else { 0 }))
+            else {
+                continue;
+            };
             let position = self.positions.get(ids.value(row)).copied().unwrap_or_else(|| {
-                self.templates.push(Template { id: ids.value(row).into(), text: texts.value(row).into(), ..Template::default() });
-                *self.positions.entry(ids.value(row).into()).or_insert(self.templates.len() as u32 - 1)
+                self.templates.push(Template {
+                    id: ids.value(row).into(),
+                    text: texts.value(row).into(),
+                    ..Template::default()
+                });
+                *self
+                    .positions
+                    .entry(ids.value(row).into())
+                    .or_insert(self.templates.len() as u32 - 1)
             });
             *self.counts.entry((position, slice as u32)).or_default() += 1;
             let Template { occurrences, examples, .. } = &mut self.templates[position as usize];
             *occurrences += 1;
             if examples.len() < EXAMPLES || examples.last().is_some_and(|last| ts <= last.0) {
                 let message = messages.value(row);
-                examples.push((ts, message[..message.floor_char_boundary(MAX_EXAMPLE_BYTES)].into()));
+                examples
+                    .push((ts, message[..message.floor_char_boundary(MAX_EXAMPLE_BYTES)].into()));
                 examples.sort();
                 examples.truncate(EXAMPLES);
             }
@@ -160,11 +192,17 @@ impl Tally {
         kept.iter().enumerate().for_each(|(place, (position, _))| places[*position] = Some(place));
         let mut counts = vec![vec![0.0; readings.times.len().saturating_sub(1)]; kept.len()];
         for ((position, slice), count) in self.counts {
-            places[position as usize].into_iter().for_each(|place| counts[place][slice as usize] = count as f32);
+            places[position as usize]
+                .into_iter()
+                .for_each(|place| counts[place][slice as usize] = count as f32);
         }
         let is_coarse = self.precision[1] > 10 * self.precision[0];
         let [first, last] = self.period.unwrap_or_default();
-        let slices = Slices { readings, counts }.within(first, last.saturating_add(SECOND * i64::from(is_coarse)));
-        (kept.into_iter().map(|(_, template)| template).collect(), if is_coarse { slices.on_ticks(SECOND) } else { slices })
+        let slices = Slices { readings, counts }
+            .within(first, last.saturating_add(SECOND * i64::from(is_coarse)));
+        (
+            kept.into_iter().map(|(_, template)| template).collect(),
+            if is_coarse { slices.on_ticks(SECOND) } else { slices },
+        )
     }
 }

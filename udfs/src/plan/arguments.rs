@@ -89,7 +89,9 @@ impl Arguments {
         let Some(value) = self.take(name) else { return Ok(Vec::new()) };
         match text_of(&value) {
             Some(text) => Ok(text.split(',').map(|id| id.trim().to_owned()).collect()),
-            None => plan_err!("`{name}` of {} must be ids in single quotes, not {value}", self.function),
+            None => {
+                plan_err!("`{name}` of {} must be ids in single quotes, not {value}", self.function)
+            }
         }
     }
 

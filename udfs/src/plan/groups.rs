@@ -29,8 +29,15 @@ pub fn plan(
     let project = |(position, relation): (usize, &LogicalPlan)| {
         let (label, schema) = (function.group_label(position), relation.schema());
         if function == Function::LogCauses {
-            let columns = if position == 0 { counter_columns(&label, schema) } else { log_columns(&label, schema) };
-            return Ok((GroupKind::Timed, LogicalPlanBuilder::from(relation.clone()).project(columns?)?.build()?));
+            let columns = if position == 0 {
+                counter_columns(&label, schema)
+            } else {
+                log_columns(&label, schema)
+            };
+            return Ok((
+                GroupKind::Timed,
+                LogicalPlanBuilder::from(relation.clone()).project(columns?)?.build()?,
+            ));
         }
         let kind = group_kind(function, &label, schema)?;
         let mut columns = keys(function, &label, kind, schema, &by)?;
@@ -51,7 +58,9 @@ pub fn plan(
 
 fn required(label: &str, schema: &DFSchema, name: &str, wanted: Type) -> Result<Expr> {
     match only_column(label, schema, name)? {
-        Some((_, given)) if wanted != Type::Text && !given.is_numeric() => plan_err!("in {label}, `{name}` must be a number, not {given}"),
+        Some((_, given)) if wanted != Type::Text && !given.is_numeric() => {
+            plan_err!("in {label}, `{name}` must be a number, not {given}")
+        }
         Some((column, _)) => Ok(cast(column, wanted.data_type()).alias(name)),
         None => plan_err!("{label} has no column `{name}`"),
     }
@@ -70,7 +79,9 @@ fn counter_columns(label: &str, schema: &DFSchema) -> Result<Vec<Expr>> {
         let null = lit(ScalarValue::try_from(&wanted.data_type())?);
         Ok(only_column(label, schema, name)?.map_or(null, |(column, _)| column).alias(name))
     };
-    let series = [lit("\u{1f}"), text("pid")?].into_iter().fold(text("host")?, |a, b| binary_expr(a, Operator::StringConcat, b));
+    let series = [lit("\u{1f}"), text("pid")?]
+        .into_iter()
+        .fold(text("host")?, |a, b| binary_expr(a, Operator::StringConcat, b));
     Ok(vec![
         required(label, schema, "ts", Type::Int64)?,
         required(label, schema, "value", Type::Float)?,
@@ -86,7 +97,9 @@ fn log_columns(label: &str, schema: &DFSchema) -> Result<Vec<Expr>> {
     // Any text can be the template, so that other things than log lines can be tested.
     let or_template = |name: &'static str| {
         let own = schema.has_column_with_unqualified_name(name);
-        Ok::<_, datafusion::common::DataFusionError>(optional(label, schema, if own { name } else { "template" })?.alias(name))
+        Ok::<_, datafusion::common::DataFusionError>(
+            optional(label, schema, if own { name } else { "template" })?.alias(name),
+        )
     };
     Ok(vec![
         required(label, schema, "ts", Type::Int64)?,

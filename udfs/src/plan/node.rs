@@ -72,9 +72,7 @@ impl UserDefinedLogicalNodeCore for CallNode {
             let own = next..next + input.schema().fields().len() - keys;
             next = own.end;
             let passed = outputs.iter().filter(|output| own.contains(output));
-            (0..keys)
-                .chain(passed.map(|output| output - own.start + keys))
-                .collect()
+            (0..keys).chain(passed.map(|output| output - own.start + keys)).collect()
         };
         Some(self.inputs.iter().map(needed).collect())
     }

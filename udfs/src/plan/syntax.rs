@@ -8,8 +8,8 @@ use std::ops::ControlFlow;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArg, FunctionArgExpr, FunctionArgOperator, FunctionArguments, Ident, ObjectName, Query, SetExpr,
-    TableFactor, TableFunctionArgs, VisitMut, VisitorMut,
+    Expr, FunctionArg, FunctionArgExpr, FunctionArgOperator, FunctionArguments, Ident, ObjectName,
+    Query, SetExpr, TableFactor, TableFunctionArgs, VisitMut, VisitorMut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -80,7 +80,8 @@ impl VisitorMut for Expander {
                         parse(&format!("SELECT {value} AS trace_id")).map(Expr::Subquery)
                     }
                     Some("counter") if matches!(value, Expr::Value(_)) => {
-                        parse(&format!("SELECT * FROM counters WHERE name = {value}")).map(Expr::Subquery)
+                        parse(&format!("SELECT * FROM counters WHERE name = {value}"))
+                            .map(Expr::Subquery)
                     }
                     Some(name) if groups.contains(&name) => as_subquery(value),
                     _ => None,
@@ -97,7 +98,11 @@ fn add_default_logs(arguments: &mut Vec<FunctionArg>) {
     if !names.any(|(position, name)| name.map_or(position == 1, |name| name == "logs")) {
         let logs = Ident::new(Table::Logs.name());
         let arg = FunctionArgExpr::Expr(Expr::Identifier(logs.clone()));
-        arguments.push(FunctionArg::Named { name: logs, arg, operator: FunctionArgOperator::RightArrow });
+        arguments.push(FunctionArg::Named {
+            name: logs,
+            arg,
+            operator: FunctionArgOperator::RightArrow,
+        });
     }
 }
 

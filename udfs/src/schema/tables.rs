@@ -304,13 +304,21 @@ const LOGS: &[Column] = &[
     Column::required("source", Text, "The file."),
     Column::required("line", Int64, "The line in that file at which it begins, from 1."),
     Column::optional("service", Text, "The service that wrote it."),
-    Column::optional("level", Text, "`TRACE`, `DEBUG`, `INFO`, `NOTICE`, `WARN`, `ERROR` or `FATAL`."),
+    Column::optional(
+        "level",
+        Text,
+        "`TRACE`, `DEBUG`, `INFO`, `NOTICE`, `WARN`, `ERROR` or `FATAL`.",
+    ),
     Column::required("message", Text, "Its text, without the header."),
     Column::required("template_id", Text, "Identifies `template` across imports."),
     Column::required("template", Text, "The text without its variable parts."),
     if_known(TRACE_ID),
     if_known(SPAN_ID),
-    Column::required("attributes", TextMap, "Its other fields. For plain text, `header` has what came before the message."),
+    Column::required(
+        "attributes",
+        TextMap,
+        "Its other fields. For plain text, `header` has what came before the message.",
+    ),
 ];
 
 const COUNTERS: &[Column] = &[

@@ -14,7 +14,12 @@ fn candidates(line: &str) -> impl Iterator<Item = (&str, &str)> {
         while probe < bytes.len() {
             let is_digit = |byte: &&u8| byte.is_ascii_hexdigit();
             let end = probe + bytes[probe..].iter().take_while(is_digit).count();
-            let start = probe - if end > probe { bytes[..probe].iter().rev().take_while(is_digit).count() } else { 0 };
+            let start = probe
+                - if end > probe {
+                    bytes[..probe].iter().rev().take_while(is_digit).count()
+                } else {
+                    0
+                };
             probe = end + SHORT;
             if matches!(end - start, SHORT | LONG) {
                 return Some((&line[..start], &line[start..end]));
@@ -25,8 +30,14 @@ fn candidates(line: &str) -> impl Iterator<Item = (&str, &str)> {
 }
 
 fn is_named(before: &str, name: &str) -> bool {
-    let key = before.bytes().rev().take(16).filter(u8::is_ascii_alphabetic).map(|byte| byte.to_ascii_lowercase());
-    key.clone().take(name.len()).eq(name.bytes().rev()) || key.take(name.len() + 2).eq("di".bytes().chain(name.bytes().rev()))
+    let key = before
+        .bytes()
+        .rev()
+        .take(16)
+        .filter(u8::is_ascii_alphabetic)
+        .map(|byte| byte.to_ascii_lowercase());
+    key.clone().take(name.len()).eq(name.bytes().rev())
+        || key.take(name.len() + 2).eq("di".bytes().chain(name.bytes().rev()))
 }
 
 /// Finds `trace_id=…` and `span_id=…` in any spelling, and the two side by side as in `traceparent`.
@@ -34,7 +45,9 @@ pub fn find(line: &str) -> [Option<Box<str>>; 2] {
     let (mut trace, mut span, mut last) = (None, None, None::<(&str, &str)>);
     for (before, id) in candidates(line) {
         let follows = |(earlier, first): &(&str, &str)| {
-            before.len() == earlier.len() + first.len() + 1 && id.len() == SHORT && (first.len() == LONG || before.ends_with(','))
+            before.len() == earlier.len() + first.len() + 1
+                && id.len() == SHORT
+                && (first.len() == LONG || before.ends_with(','))
         };
         if let Some((_, first)) = last.filter(follows) {
             (trace, span) = (trace.or(Some(first)), span.or(Some(id)));

@@ -42,16 +42,24 @@ impl Parser {
         let lines = recognise::first_lines(head);
         let parsed: Vec<_> = match format {
             LogFormat::Text => Vec::new(),
-            LogFormat::Fields(syntax) => lines.iter().filter_map(|line| syntax.parse(line)).collect(),
+            LogFormat::Fields(syntax) => {
+                lines.iter().filter_map(|line| syntax.parse(line)).collect()
+            }
         };
-        let times = if parsed.is_empty() { lines.clone() } else { parsed.iter().filter_map(fields::time).collect() };
+        let times = if parsed.is_empty() {
+            lines.clone()
+        } else {
+            parsed.iter().filter_map(fields::time).collect()
+        };
         let (mut candidates, stamped) = Stamps::candidates(&times, source.spelling);
         let (own, recognised) = Stamps::candidates(&times, None);
         // One import can have logs in several spellings, of which only one needs to be given.
         if stamped == 0 {
             candidates = own;
         }
-        if stamped.max(recognised) * 10 < times.iter().filter(|line| !plain::has_previous_time(line)).count() {
+        if stamped.max(recognised) * 10
+            < times.iter().filter(|line| !plain::has_previous_time(line)).count()
+        {
             candidates.clear();
         }
         let (stamps, problem) = match Stamps::settle(candidates, &times, &source.calendar) {
@@ -76,7 +84,13 @@ impl Parser {
                 return Entry { line, message: text.into(), ..Entry::default() };
             };
             let stamp = fields::time(&fields).and_then(|time| stamps.as_ref()?.find(time));
-            Entry { line, ..fields::entry(fields, stamp.and_then(|(stamp, _)| survey.instant(stamp, &mut calendar))) }
+            Entry {
+                line,
+                ..fields::entry(
+                    fields,
+                    stamp.and_then(|(stamp, _)| survey.instant(stamp, &mut calendar)),
+                )
+            }
         };
         batch.lines.each(text).filter(|(_, text, _)| !text.is_empty()).map(entry).collect()
     }
@@ -84,15 +98,21 @@ impl Parser {
     /// Takes the last entry off the end, as the next block may have more of it.
     fn last_entry(&self, lines: &mut Lines) -> Option<(Lines, Option<Stamp>)> {
         let Self::Plain(plain) = self else { return None };
-        lines.split_off_last(|line| plain.beginning(&text::without_colours(line)).map(|(stamp, _)| stamp))
+        lines.split_off_last(|line| {
+            plain.beginning(&text::without_colours(line)).map(|(stamp, _)| stamp)
+        })
     }
 }
 
 pub fn read(format: LogFormat, source: &Source<'_>, logs: &mut Logs) -> Result<()> {
     let mut blocks = Lines::of(source.file)?.peekable();
-    let head = blocks.peek().and_then(|lines| lines.as_ref().ok()).map(|lines| text::without_colours(lines.text()));
+    let head = blocks
+        .peek()
+        .and_then(|lines| lines.as_ref().ok())
+        .map(|lines| text::without_colours(lines.text()));
     let (parser, problem) = Parser::new(format, head.as_deref().unwrap_or_default(), source);
-    let (mut carried, mut previous_ts, mut calendar) = (None::<Lines>, None, source.calendar.clone());
+    let (mut carried, mut previous_ts, mut calendar) =
+        (None::<Lines>, None, source.calendar.clone());
     let batches = std::iter::from_fn(|| {
         let mut lines = match (blocks.next(), carried.take()) {
             (Some(Err(error)), _) => return Some(Err(error)),
@@ -107,7 +127,14 @@ pub fn read(format: LogFormat, source: &Source<'_>, logs: &mut Logs) -> Result<(
     });
     let pack = |batch: Batch| {
         let (text, mut survey) = (text::without_colours(batch.lines.text()), Survey::default());
-        Ok((Packed::new(&parser.entries(&batch, &text, &mut survey), &source.file.label, source.clocks)?, survey))
+        Ok((
+            Packed::new(
+                &parser.entries(&batch, &text, &mut survey),
+                &source.file.label,
+                source.clocks,
+            )?,
+            survey,
+        ))
     };
     let (mut untimed, mut survey) = (0, Survey::default());
     source.jobs.map_in_order(batches, pack, |(packed, found)| {
@@ -117,7 +144,10 @@ pub fn read(format: LogFormat, source: &Source<'_>, logs: &mut Logs) -> Result<(
     survey.report(source);
     let (code, message) = match problem {
         Some(problem) => (Code::NoTimestamps, format!("its entries have no `ts`, as {problem}")),
-        None => (Code::SkippedValues, format!("found no time in {}, which have no `ts`", counted(untimed, "line"))),
+        None => (
+            Code::SkippedValues,
+            format!("found no time in {}, which have no `ts`", counted(untimed, "line")),
+        ),
     };
     source.diagnostics.add(code, &source.file.label, untimed, message);
     Ok(())

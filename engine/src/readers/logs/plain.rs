@@ -14,7 +14,9 @@ pub struct Plain {
 }
 
 pub fn is_indented(line: &str) -> bool {
-    line.is_empty() || (line.starts_with([' ', '\t']) && !line.trim_start().starts_with(|c: char| c.is_ascii_digit()))
+    line.is_empty()
+        || (line.starts_with([' ', '\t'])
+            && !line.trim_start().starts_with(|c: char| c.is_ascii_digit()))
 }
 
 /// MariaDB writes the time only when it has changed.
@@ -43,24 +45,42 @@ impl Plain {
         }
     }
 
-    pub fn entries<'a>(&self, batch: &'a Batch, text: &'a str, calendar: &mut Calendar, survey: &mut Survey) -> Vec<Entry<'a>> {
+    pub fn entries<'a>(
+        &self,
+        batch: &'a Batch,
+        text: &'a str,
+        calendar: &mut Calendar,
+        survey: &mut Survey,
+    ) -> Vec<Entry<'a>> {
         let offset = |part: &str| part.as_ptr().addr() - text.as_ptr().addr();
-        let (mut entries, mut ts, mut start) = (Vec::<Entry<'_>>::with_capacity(text.len() / 64), batch.previous_ts, 0);
+        let (mut entries, mut ts, mut start) =
+            (Vec::<Entry<'_>>::with_capacity(text.len() / 64), batch.previous_ts, 0);
         for (number, line, _) in batch.lines.each(text) {
-            let beginning = if has_previous_time(line) { Some((None, 1..1)) } else { self.beginning(line) };
+            let beginning =
+                if has_previous_time(line) { Some((None, 1..1)) } else { self.beginning(line) };
             match (beginning, entries.last_mut()) {
                 (None, _) if line.is_empty() => {}
                 (None, Some(entry)) => {
                     // java.util.logging puts the level and the message on a second line.
-                    let second = line.split_once(": ").filter(|_| number == entry.line + 1 && entry.level.is_none());
-                    if let Some((level, message)) = second.and_then(|(word, rest)| Some((levels::named(word)?, rest))) {
-                        (entry.level, entry.header, start) = (Some(level), &text[start..offset(line)].trim_end(), offset(message));
+                    let second = line
+                        .split_once(": ")
+                        .filter(|_| number == entry.line + 1 && entry.level.is_none());
+                    if let Some((level, message)) =
+                        second.and_then(|(word, rest)| Some((levels::named(word)?, rest)))
+                    {
+                        (entry.level, entry.header, start) =
+                            (Some(level), &text[start..offset(line)].trim_end(), offset(message));
                     }
                     entry.message = text[start..offset(line) + line.len()].into();
                 }
                 (None, None) => {
                     start = offset(line);
-                    entries.push(Entry { ts, line: number, message: line.into(), ..Entry::default() });
+                    entries.push(Entry {
+                        ts,
+                        line: number,
+                        message: line.into(),
+                        ..Entry::default()
+                    });
                 }
                 (Some((stamp, place)), _) => {
                     ts = stamp.map_or(ts, |stamp| survey.instant(stamp, calendar));
@@ -85,7 +105,10 @@ impl Plain {
             }
         }
         if text.contains('\r') {
-            entries.iter_mut().filter(|it| it.message.contains("\r\n")).for_each(|it| it.message = it.message.replace("\r\n", "\n").into());
+            entries
+                .iter_mut()
+                .filter(|it| it.message.contains("\r\n"))
+                .for_each(|it| it.message = it.message.replace("\r\n", "\n").into());
         }
         entries
     }

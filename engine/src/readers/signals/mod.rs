@@ -19,7 +19,7 @@ use crate::model::counters::Reading;
 use crate::model::logs::{Entry, Logs, Packed};
 
 /// The collector can write all signals to one file. This much of one is searched for each.
-const SURVEYED_BYTES: u64 = 64 << 20;
+const SURVEYED_BYTES: u64 = 16 << 20;
 const MAX_DOCUMENT_BYTES: u64 = 1 << 30;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -49,7 +49,10 @@ fn number(value: &Value) -> Option<f64> {
 
 impl Found {
     fn add_json(&mut self, text: &str, first_line: usize, default_name: &str) {
-        let mut documents = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}')).into_iter::<Value>();
+        let mut documents = serde_json::Deserializer::from_str(
+            text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}'),
+        )
+        .into_iter::<Value>();
         let read = documents.try_for_each(|document| {
             let document = document?;
             for document in items(&document).chain([&document]) {
@@ -58,7 +61,13 @@ impl Found {
             }
             Ok::<_, serde_json::Error>(())
         });
-        self.problems.extend(read.err().map(|error| format!("line {}, column {}", first_line + error.line().saturating_sub(1), error.column())));
+        self.problems.extend(read.err().map(|error| {
+            format!(
+                "line {}, column {}",
+                first_line + error.line().saturating_sub(1),
+                error.column()
+            )
+        }));
     }
 
     /// Returns whether it had anything.
@@ -72,7 +81,9 @@ impl Found {
                     otlp::add(&document, number, &mut found);
                     found
                 });
-                if let Some(mut found) = read.into_iter().find(|it| !it.readings.is_empty() || it.entries.iter().any(|entry| entry.ts.is_some())) {
+                if let Some(mut found) = read.into_iter().find(|it| {
+                    !it.readings.is_empty() || it.entries.iter().any(|entry| entry.ts.is_some())
+                }) {
                     self.entries.append(&mut found.entries);
                     self.readings.append(&mut found.readings);
                     self.distributions += found.distributions;
@@ -97,19 +108,33 @@ pub fn recognise(path: &Path, head: &[u8]) -> io::Result<Option<(Framing, Option
         let mut bytes = Vec::new();
         text::open(path)?.take(SURVEYED_BYTES).read_to_end(&mut bytes).map(|_| bytes)
     };
-    let has = |text: &[u8], keys: &[&str]| keys.iter().any(|key| memchr::memmem::find(text, key.as_bytes()).is_some());
+    let has = |text: &[u8], keys: &[&str]| {
+        keys.iter().any(|key| memchr::memmem::find(text, key.as_bytes()).is_some())
+    };
     let text = text::decode(head);
     if matches!(text.trim_ascii_start().first(), Some(b'{' | b'[')) {
         if has(&text, &["\"resultType\""]) {
             return Ok(Some((Framing::Json, None)));
         }
-        if !has(&text, &["\"resourceSpans\"", "\"resourceLogs\"", "\"resourceMetrics\"", "\"resource_logs\"", "\"resource_metrics\""]) {
+        if !has(
+            &text,
+            &[
+                "\"resourceSpans\"",
+                "\"resourceLogs\"",
+                "\"resourceMetrics\"",
+                "\"resource_logs\"",
+                "\"resource_metrics\"",
+            ],
+        ) {
             return Ok(None);
         }
         let text = start()?;
         let has_spans = text.len() as u64 == SURVEYED_BYTES || has(&text, &["\"spans\""]);
-        let has_signals = has(&text, &["\"logRecords\"", "\"log_records\"", "\"dataPoints\"", "\"data_points\""]);
-        return Ok(has_signals.then_some((Framing::Json, has_spans.then_some(SpanFormat::OtlpJson))));
+        let has_signals =
+            has(&text, &["\"logRecords\"", "\"log_records\"", "\"dataPoints\"", "\"data_points\""]);
+        return Ok(
+            has_signals.then_some((Framing::Json, has_spans.then_some(SpanFormat::OtlpJson)))
+        );
     }
     if head.first() == Some(&0x0a) && Found::default().add_record(head, 1) {
         return Ok(Some((Framing::Message, None)));
@@ -118,17 +143,29 @@ pub fn recognise(path: &Path, head: &[u8]) -> io::Result<Option<(Framing, Option
         return Ok(None);
     }
     let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take(SURVEYED_BYTES / 16).read_to_end(&mut bytes)?;
-    let is_signal: Vec<_> = collector::records(&bytes).0.iter().map(|(_, record)| Found::default().add_record(record, 1)).collect();
-    Ok(is_signal.contains(&true).then_some((Framing::Records, is_signal.contains(&false).then_some(SpanFormat::OtlpBinary))))
+    std::fs::File::open(path)?.take(SURVEYED_BYTES / 4).read_to_end(&mut bytes)?;
+    let is_signal: Vec<_> = collector::records(&bytes)
+        .0
+        .iter()
+        .map(|(_, record)| Found::default().add_record(record, 1))
+        .collect();
+    Ok(is_signal.contains(&true).then_some((
+        Framing::Records,
+        is_signal.contains(&false).then_some(SpanFormat::OtlpBinary),
+    )))
 }
 
 /// The parts of a file that can be read apart, each with the number of its first line or record.
-fn parts(framing: Framing, path: &Path) -> io::Result<Box<dyn Iterator<Item = io::Result<(usize, Vec<u8>)>>>> {
+fn parts(
+    framing: Framing,
+    path: &Path,
+) -> io::Result<Box<dyn Iterator<Item = io::Result<(usize, Vec<u8>)>>>> {
     let whole = |input: Box<dyn BufRead + Send>| {
         let mut bytes = Vec::new();
         match input.take(MAX_DOCUMENT_BYTES).read_to_end(&mut bytes)? as u64 {
-            MAX_DOCUMENT_BYTES => Err(io::Error::other("one document is larger than the limit of 1 GiB")),
+            MAX_DOCUMENT_BYTES => {
+                Err(io::Error::other("one document is larger than the limit of 1 GiB"))
+            }
             _ => Ok(bytes),
         }
     };
@@ -149,7 +186,9 @@ fn parts(framing: Framing, path: &Path) -> io::Result<Box<dyn Iterator<Item = io
             let (mut input, mut next) = (raw()?, 1);
             let mut block = move || {
                 let (first, mut bytes) = (next, Vec::new());
-                while (bytes.len() as u64) < text::BLOCK_BYTES && input.by_ref().take(4).read_to_end(&mut bytes)? == 4 {
+                while (bytes.len() as u64) < text::BLOCK_BYTES
+                    && input.by_ref().take(4).read_to_end(&mut bytes)? == 4
+                {
                     let length = bytes.last_chunk().map_or(0, |length| u32::from_be_bytes(*length));
                     input.by_ref().take(length.into()).read_to_end(&mut bytes)?;
                     next += 1;
@@ -161,18 +200,29 @@ fn parts(framing: Framing, path: &Path) -> io::Result<Box<dyn Iterator<Item = io
     })
 }
 
-pub fn read(framing: Framing, source: &Source<'_>, logs: &mut Logs, mut take: impl FnMut(&[Reading]) -> Result<()>) -> Result<()> {
+pub fn read(
+    framing: Framing,
+    source: &Source<'_>,
+    logs: &mut Logs,
+    mut take: impl FnMut(&[Reading]) -> Result<()>,
+) -> Result<()> {
     let (label, name) = (&source.file.label, default_name(Path::new(&source.file.label)));
     let work = |(first, bytes): (usize, Vec<u8>)| {
         let mut found = Found::default();
         match framing {
             Framing::Json if first == 0 => found.add_json(&text::lossy(&bytes), 1, &name),
-            Framing::Json => (first..).zip(text::lossy(&bytes).lines()).for_each(|(line, text)| found.add_json(text, line, &name)),
+            Framing::Json => (first..)
+                .zip(text::lossy(&bytes).lines())
+                .for_each(|(line, text)| found.add_json(text, line, &name)),
             Framing::Message => drop(found.add_record(&bytes, 1)),
             Framing::Records => {
                 let (records, rest) = collector::records(&bytes);
-                found.problems.extend((!rest.is_empty()).then(|| format!("record {}", first + records.len())));
-                (first..).zip(records).for_each(|(number, (_, record))| drop(found.add_record(record, number)));
+                found.problems.extend(
+                    (!rest.is_empty()).then(|| format!("record {}", first + records.len())),
+                );
+                (first..)
+                    .zip(records)
+                    .for_each(|(number, (_, record))| _ = found.add_record(record, number));
             }
         }
         Ok((Packed::new(&found.entries, label, source.clocks)?, found))
@@ -181,15 +231,41 @@ pub fn read(framing: Framing, source: &Source<'_>, logs: &mut Logs, mut take: im
     let (mut rows, mut distributions, mut problems, mut first) = (0, 0, 0, None);
     let parts = parts(framing, &source.file.path).map_err(failed)?.map(|part| part.map_err(failed));
     source.jobs.map_in_order(parts, work, |(packed, found)| {
-        (rows, distributions, problems) = (rows + found.len(), distributions + found.distributions, problems + found.problems.len() as u64);
+        (rows, distributions, problems) = (
+            rows + found.len(),
+            distributions + found.distributions,
+            problems + found.problems.len() as u64,
+        );
         first = first.take().or(found.problems.into_iter().next());
         logs.add(packed).and_then(|()| take(&found.readings))
     })?;
     match first {
-        Some(place) if rows == 0 => return Err(Error::Input(format!("{label}, {place}: it is damaged or cut short; export it again"))),
-        Some(place) => source.diagnostics.add(Code::DamagedData, label, problems, format!("skipped {} damaged or cut short, the first at {place}", counted(problems, "part"))),
-        None => source.diagnostics.add(Code::SkippedFile, label, (rows == 0).into(), "skipped: it holds no logs or measurements"),
+        Some(place) if rows == 0 => {
+            return Err(Error::Input(format!(
+                "{label}, {place}: it is damaged or cut short; export it again"
+            )));
+        }
+        Some(place) => source.diagnostics.add(
+            Code::DamagedData,
+            label,
+            problems,
+            format!(
+                "skipped {} damaged or cut short, the first at {place}",
+                counted(problems, "part")
+            ),
+        ),
+        None => source.diagnostics.add(
+            Code::SkippedFile,
+            label,
+            (rows == 0).into(),
+            "skipped: it holds no logs or measurements",
+        ),
     }
-    source.diagnostics.add(Code::SkippedValues, label, distributions, "of histograms and summaries, only `NAME_count` and `NAME_sum` are kept");
+    source.diagnostics.add(
+        Code::SkippedValues,
+        label,
+        distributions,
+        "of histograms and summaries, only `NAME_count` and `NAME_sum` are kept",
+    );
     Ok(())
 }

@@ -15,8 +15,16 @@ use crate::spans::{Attributes, IdKind, Resource};
 
 /// By its name in camel case, or as the `.proto` file spells it.
 fn member<'a>(object: &'a Value, name: &str) -> &'a Value {
-    let is_named = |key: &String| key.bytes().filter(|&byte| byte != b'_').map(|it| it.to_ascii_lowercase()).eq(name.bytes().map(|it| it.to_ascii_lowercase()));
-    object.as_object().and_then(|members| members.iter().find(|(key, _)| is_named(key))).map_or(&Value::Null, |(_, value)| value)
+    let is_named = |key: &String| {
+        key.bytes()
+            .filter(|&byte| byte != b'_')
+            .map(|it| it.to_ascii_lowercase())
+            .eq(name.bytes().map(|it| it.to_ascii_lowercase()))
+    };
+    object
+        .as_object()
+        .and_then(|members| members.iter().find(|(key, _)| is_named(key)))
+        .map_or(&Value::Null, |(_, value)| value)
 }
 
 fn integer(value: &Value) -> Option<i64> {
@@ -28,7 +36,9 @@ fn unwrapped(any: &Value) -> Value {
     let inner = any.as_object().and_then(|members| members.values().next()).unwrap_or(any);
     let pair = |pair: &Value| Some((pair["key"].as_str()?.to_owned(), unwrapped(&pair["value"])));
     match inner {
-        Value::Object(_) if member(any, "kvlistValue").is_object() => Value::Object(items(&inner["values"]).filter_map(pair).collect()),
+        Value::Object(_) if member(any, "kvlistValue").is_object() => {
+            Value::Object(items(&inner["values"]).filter_map(pair).collect())
+        }
         Value::Object(_) => items(&inner["values"]).map(unwrapped).collect(),
         _ => integer(member(any, "intValue")).map_or_else(|| inner.clone(), Into::into),
     }
@@ -43,13 +53,18 @@ fn text(any: &Value) -> String {
 }
 
 fn attributes(owner: &Value) -> Attributes {
-    Attributes::of(items(&owner["attributes"]).filter_map(|pair| Some((pair["key"].as_str()?, text(&pair["value"])))))
+    Attributes::of(
+        items(&owner["attributes"])
+            .filter_map(|pair| Some((pair["key"].as_str()?, text(&pair["value"])))),
+    )
 }
 
 fn id(value: &Value, kind: IdKind) -> Option<Box<str>> {
     let text = value.as_str()?;
     match STANDARD.decode(text).ok().filter(|_| text.ends_with('=')) {
-        Some(bytes) => kind.normalise(&bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>()),
+        Some(bytes) => {
+            kind.normalise(&bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>())
+        }
         None => kind.normalise(text),
     }
 }
@@ -59,23 +74,38 @@ fn time(owner: &Value, name: &str) -> Option<i64> {
 }
 
 pub fn add(document: &Value, line: usize, found: &mut Found) {
-    let leaves = |group, scopes, leaves| items(member(group, scopes)).flat_map(move |scope| items(member(scope, leaves)));
+    let leaves = |group, scopes, leaves| {
+        items(member(group, scopes)).flat_map(move |scope| items(member(scope, leaves)))
+    };
     for group in items(member(document, "resourceLogs")) {
         let resource = Resource::new(attributes(&group["resource"]));
-        found.entries.extend(leaves(group, "scopeLogs", "logRecords").map(|record| Entry { line, ..entry(record, &resource) }));
+        found.entries.extend(
+            leaves(group, "scopeLogs", "logRecords")
+                .map(|record| Entry { line, ..entry(record, &resource) }),
+        );
     }
     for group in items(member(document, "resourceMetrics")) {
         let resource = Resource::new(attributes(&group["resource"]));
-        leaves(group, "scopeMetrics", "metrics").for_each(|metric| add_metric(metric, &resource, found));
+        leaves(group, "scopeMetrics", "metrics")
+            .for_each(|metric| add_metric(metric, &resource, found));
     }
 }
 
 fn entry(record: &Value, resource: &Resource) -> Entry<'static> {
-    let message = Some(text(&record["body"])).filter(|it| !it.is_empty()).unwrap_or_else(|| text(member(record, "eventName")));
-    let attributes: fields::Fields<'_> = attributes(record).iter().map(|(key, value)| (key.to_owned().into(), value.to_owned().into())).collect();
+    let message = Some(text(&record["body"]))
+        .filter(|it| !it.is_empty())
+        .unwrap_or_else(|| text(member(record, "eventName")));
+    let attributes: fields::Fields<'_> = attributes(record)
+        .iter()
+        .map(|(key, value)| (key.to_owned().into(), value.to_owned().into()))
+        .collect();
     let severity = member(record, "severityNumber");
-    let name = severity.as_str().map(|name| name.trim_start_matches("SEVERITY_NUMBER_").trim_end_matches(['2', '3', '4']));
-    let level = [name, member(record, "severityText").as_str()].into_iter().find_map(|name| levels::named(name?));
+    let name = severity
+        .as_str()
+        .map(|name| name.trim_start_matches("SEVERITY_NUMBER_").trim_end_matches(['2', '3', '4']));
+    let level = [name, member(record, "severityText").as_str()]
+        .into_iter()
+        .find_map(|name| levels::named(name?));
     Entry {
         ts: time(record, "timeUnixNano").or(time(record, "observedTimeUnixNano")),
         host: resource.host.as_ref().map(|host| host.to_string().into()),
@@ -97,15 +127,34 @@ fn add_metric(metric: &Value, resource: &Resource, found: &mut Found) {
         other => other,
     });
     let kinds = ["gauge", "sum", "histogram", "exponentialHistogram", "summary"];
-    for point in kinds.into_iter().flat_map(|kind| items(member(member(metric, kind), "dataPoints"))) {
+    for point in
+        kinds.into_iter().flat_map(|kind| items(member(member(metric, kind), "dataPoints")))
+    {
         let mut labels = attributes(point);
-        labels.complete_from(Attributes::of(resource.attributes.iter().filter(|(key, _)| !key.starts_with("telemetry."))));
+        labels.complete_from(Attributes::of(
+            resource.attributes.iter().filter(|(key, _)| !key.starts_with("telemetry.")),
+        ));
         found.distributions += u64::from(!point["count"].is_null());
-        let parts = [("asDouble", "", unit), ("asInt", "", unit), ("count", "_count", None), ("sum", "_sum", unit)];
+        let parts = [
+            ("asDouble", "", unit),
+            ("asInt", "", unit),
+            ("count", "_count", None),
+            ("sum", "_sum", unit),
+        ];
         for (field, suffix, unit) in parts {
-            let (Some(ts), Some(value)) = (time(point, "timeUnixNano"), number(member(point, field))) else { continue };
+            let (Some(ts), Some(value)) =
+                (time(point, "timeUnixNano"), number(member(point, field)))
+            else {
+                continue;
+            };
             let name = format!("{}{suffix}", metric["name"].as_str().unwrap_or_default());
-            let series = Series { name, unit: unit.map(Into::into), host: resource.host.clone(), pid: resource.pid, labels: labels.clone() };
+            let series = Series {
+                name,
+                unit: unit.map(Into::into),
+                host: resource.host.clone(),
+                pid: resource.pid,
+                labels: labels.clone(),
+            };
             found.readings.push(Reading { ts, series: Arc::new(series), value });
         }
     }

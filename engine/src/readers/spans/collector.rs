@@ -24,7 +24,8 @@ pub fn unpack(record: &[u8]) -> Result<Cow<'_, [u8]>, String> {
         return Ok(record.into());
     }
     let mut unpacked = Vec::new();
-    let read = zstd::Decoder::new(record).and_then(|frame| frame.take(MAX_RECORD_BYTES).read_to_end(&mut unpacked));
+    let read = zstd::Decoder::new(record)
+        .and_then(|frame| frame.take(MAX_RECORD_BYTES).read_to_end(&mut unpacked));
     match read.map_err(|error| error.to_string())? as u64 {
         MAX_RECORD_BYTES => Err("it grows past the limit of 256 MiB".into()),
         _ => Ok(unpacked.into()),

@@ -9,15 +9,50 @@ use crate::readers::decimal::scaled;
 /// The years 1990 to 2200 in nanoseconds. The range is under a thousandfold, so one unit at most fits.
 const PLAUSIBLE: std::ops::Range<i64> = 631_152_000_000_000_000..7_258_118_400_000_000_000;
 const MONTHS: [&str; 12] = [
-    "january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november", "december",
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
 ];
-const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+const WEEKDAYS: [&str; 7] =
+    ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 /// In minutes east of UTC. Names such as CST and IST belong to several zones, and are left to `--timezone`.
 const ZONES: [(&str, i32); 27] = [
-    ("UTC", 0), ("GMT", 0), ("WET", 0), ("WEST", 60), ("CET", 60), ("CEST", 120), ("EET", 120), ("EEST", 180), ("MSK", 180),
-    ("EST", -300), ("EDT", -240), ("CDT", -300), ("MST", -420), ("MDT", -360), ("PST", -480), ("PDT", -420), ("BST", 60),
-    ("JST", 540), ("KST", 540), ("SGT", 480), ("HKT", 480), ("AWST", 480), ("AEST", 600), ("AEDT", 660), ("NZST", 720),
-    ("NZDT", 780), ("SAST", 120),
+    ("UTC", 0),
+    ("GMT", 0),
+    ("WET", 0),
+    ("WEST", 60),
+    ("CET", 60),
+    ("CEST", 120),
+    ("EET", 120),
+    ("EEST", 180),
+    ("MSK", 180),
+    ("EST", -300),
+    ("EDT", -240),
+    ("CDT", -300),
+    ("MST", -420),
+    ("MDT", -360),
+    ("PST", -480),
+    ("PDT", -420),
+    ("BST", 60),
+    ("JST", 540),
+    ("KST", 540),
+    ("SGT", 480),
+    ("HKT", 480),
+    ("AWST", 480),
+    ("AEST", 600),
+    ("AEDT", 660),
+    ("NZST", 720),
+    ("NZDT", 780),
+    ("SAST", 120),
 ];
 
 /// What a time stamp says. It may lack its year or its whole date, and its zone.
@@ -75,19 +110,30 @@ pub const SPELLINGS: [Spelling; 23] = [
 ];
 
 pub fn epoch(text: &str) -> Option<i64> {
-    [9, 6, 3, 0].into_iter().find_map(|power| scaled(text, power).filter(|ns| PLAUSIBLE.contains(ns)))
+    [9, 6, 3, 0]
+        .into_iter()
+        .find_map(|power| scaled(text, power).filter(|ns| PLAUSIBLE.contains(ns)))
 }
 
 impl Stamp {
     fn since_1970(nanoseconds: i64) -> Self {
-        Self { year: Some(1970), month: Some(1), day: Some(1), nanoseconds, seconds_east: Some(0), ..Self::default() }
+        Self {
+            year: Some(1970),
+            month: Some(1),
+            day: Some(1),
+            nanoseconds,
+            seconds_east: Some(0),
+            ..Self::default()
+        }
     }
 }
 
 impl Spelling {
     pub fn strftime(format: &str) -> Option<Self> {
         // Python's `%f` has up to six digits. Chrono's is a count of nanoseconds.
-        let items = StrftimeItems::new(&format.replace(".%f", "%.f").replace(",%f", ",%3f")).parse_to_owned().ok()?;
+        let items = StrftimeItems::new(&format.replace(".%f", "%.f").replace(",%f", ",%3f"))
+            .parse_to_owned()
+            .ok()?;
         format.contains('%').then(|| Self::Strftime(items.into()))
     }
 
@@ -97,16 +143,25 @@ impl Spelling {
             Self::Pattern(pattern) => {
                 let mut cursor = Cursor { rest: text.as_bytes(), stamp: Stamp::default() };
                 pattern.bytes().try_for_each(|part| cursor.part(part))?;
-                cursor.rest.first().is_none_or(|next| !next.is_ascii_digit()).then_some((cursor.stamp, text.len() - cursor.rest.len()))
+                cursor
+                    .rest
+                    .first()
+                    .is_none_or(|next| !next.is_ascii_digit())
+                    .then_some((cursor.stamp, text.len() - cursor.rest.len()))
             }
             Self::Epoch => {
-                let length = text.bytes().take(32).take_while(|byte| byte.is_ascii_digit() || *byte == b'.').count();
+                let length = text
+                    .bytes()
+                    .take(32)
+                    .take_while(|byte| byte.is_ascii_digit() || *byte == b'.')
+                    .count();
                 let is_word = text[length..].starts_with(char::is_alphanumeric);
                 Some((Stamp::since_1970(epoch(&text[..length]).filter(|_| !is_word)?), length))
             }
             Self::Strftime(items) => {
                 let mut parsed = Parsed::new();
-                let rest = chrono::format::parse_and_remainder(&mut parsed, text, items.iter()).ok()?;
+                let rest =
+                    chrono::format::parse_and_remainder(&mut parsed, text, items.iter()).ok()?;
                 Some((from_parsed(&parsed)?, text.len() - rest.len()))
             }
         }
@@ -120,7 +175,11 @@ fn full_year(year: i32) -> i32 {
 fn from_parsed(parsed: &Parsed) -> Option<Stamp> {
     use chrono::{Datelike, NaiveTime};
     if let Some(seconds) = parsed.timestamp() {
-        return Some(Stamp::since_1970(seconds.checked_mul(1_000_000_000)?.checked_add(parsed.nanosecond().unwrap_or(0).into())?));
+        return Some(Stamp::since_1970(
+            seconds
+                .checked_mul(1_000_000_000)?
+                .checked_add(parsed.nanosecond().unwrap_or(0).into())?,
+        ));
     }
     let date = parsed.to_naive_date().ok();
     Some(Stamp {
@@ -143,10 +202,23 @@ impl Cursor<'_> {
     #[inline]
     fn part(&mut self, part: u8) -> Option<()> {
         match part {
-            b'Y' => self.stamp.year = Some(self.number(4, 4).filter(|year| (1970..2200).contains(year))? as i32),
+            b'Y' => {
+                self.stamp.year =
+                    Some(self.number(4, 4).filter(|year| (1970..2200).contains(year))? as i32)
+            }
             b'y' => self.stamp.year = Some(full_year(self.number(2, 2)? as i32)),
-            b'm' | b'M' => self.stamp.month = Some(self.number(1 + usize::from(part == b'M'), 2).filter(|it| (1..=12).contains(it))?),
-            b'd' | b'D' => self.stamp.day = Some(self.number(1 + usize::from(part == b'D'), 2).filter(|it| (1..=31).contains(it))?),
+            b'm' | b'M' => {
+                self.stamp.month = Some(
+                    self.number(1 + usize::from(part == b'M'), 2)
+                        .filter(|it| (1..=12).contains(it))?,
+                )
+            }
+            b'd' | b'D' => {
+                self.stamp.day = Some(
+                    self.number(1 + usize::from(part == b'D'), 2)
+                        .filter(|it| (1..=31).contains(it))?,
+                )
+            }
             b'b' => self.stamp.month = Some(self.name(&MONTHS)? + 1),
             b'a' => drop(self.attempt(|it| it.name(&WEEKDAYS).and_then(|_| it.separator(b",")))),
             b'L' => drop(self.one_of(b"IWEF")?),
@@ -166,7 +238,8 @@ impl Cursor<'_> {
 
     #[inline]
     fn one_of(&mut self, bytes: &[u8]) -> Option<u8> {
-        let (first, rest) = self.rest.split_first().filter(|(first, _)| bytes.iter().any(|byte| byte == *first))?;
+        let (first, rest) =
+            self.rest.split_first().filter(|(first, _)| bytes.iter().any(|byte| byte == *first))?;
         self.rest = rest;
         Some(*first)
     }
@@ -188,9 +261,13 @@ impl Cursor<'_> {
 
     /// The position of the name that is here, in full or by its first three letters.
     fn name(&mut self, names: &[&str]) -> Option<u32> {
-        let length = self.rest.iter().take(10).take_while(|byte| byte.is_ascii_alphabetic()).count();
+        let length =
+            self.rest.iter().take(10).take_while(|byte| byte.is_ascii_alphabetic()).count();
         let word = self.rest.split_off(..length)?;
-        let fits = |name: &&str| (length == 3 || length == name.len()) && name.as_bytes()[..length].eq_ignore_ascii_case(word);
+        let fits = |name: &&str| {
+            (length == 3 || length == name.len())
+                && name.as_bytes()[..length].eq_ignore_ascii_case(word)
+        };
         names.iter().position(fits).map(|at| at as u32)
     }
 
@@ -209,7 +286,8 @@ impl Cursor<'_> {
             hour = hour % 12 + 12 * u32::from(is_afternoon);
         }
         self.attempt(Self::zone);
-        self.stamp.nanoseconds = i64::from(hour * 3600 + minute * 60 + second) * 1_000_000_000 + i64::from(fraction);
+        self.stamp.nanoseconds =
+            i64::from(hour * 3600 + minute * 60 + second) * 1_000_000_000 + i64::from(fraction);
         (hour < 24 && minute < 60 && second <= 60).then_some(())
     }
 
@@ -242,11 +320,17 @@ impl Cursor<'_> {
         let offset = self.attempt(Self::offset);
         let named = self.attempt(|it| {
             offset.and_then(|_| it.one_of(b" "));
-            let length = it.rest.iter().take(5).take_while(|byte| byte.is_ascii_uppercase()).count();
+            let length =
+                it.rest.iter().take(5).take_while(|byte| byte.is_ascii_uppercase()).count();
             let name = it.rest.split_off(..length).filter(|_| it.is_at_end_of_word())?;
-            it.stamp.names_unknown_zone = offset.is_none() && matches!(name, b"CST" | b"IST" | b"AST");
-            let known = ZONES.iter().find(|(zone, _)| zone.as_bytes() == name).map(|(_, minutes)| minutes * 60);
-            (known.is_some() || it.stamp.names_unknown_zone).then(|| it.attempt(Self::offset).or(known))
+            it.stamp.names_unknown_zone =
+                offset.is_none() && matches!(name, b"CST" | b"IST" | b"AST");
+            let known = ZONES
+                .iter()
+                .find(|(zone, _)| zone.as_bytes() == name)
+                .map(|(_, minutes)| minutes * 60);
+            (known.is_some() || it.stamp.names_unknown_zone)
+                .then(|| it.attempt(Self::offset).or(known))
         });
         self.stamp.seconds_east = offset.or(named.flatten());
         (offset.is_some() || named.is_some()).then_some(())

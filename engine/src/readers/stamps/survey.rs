@@ -19,12 +19,23 @@ impl Survey {
     }
 
     pub fn and(self, other: Self) -> Self {
-        Self { without_date: self.without_date + other.without_date, in_unknown_zone: self.in_unknown_zone + other.in_unknown_zone }
+        Self {
+            without_date: self.without_date + other.without_date,
+            in_unknown_zone: self.in_unknown_zone + other.in_unknown_zone,
+        }
     }
 
     pub fn report(self, source: &Source<'_>) {
-        let warn = |count, message| source.diagnostics.add(Code::NoTimestamps, &source.file.label, count, message);
-        warn(self.without_date, "its times have no date, so they got that of the other inputs or else of the file's last change");
-        warn(self.in_unknown_zone, "its times name a zone that several countries use, and were read as UTC; give `--timezone`");
+        let warn = |count, message| {
+            source.diagnostics.add(Code::NoTimestamps, &source.file.label, count, message)
+        };
+        warn(
+            self.without_date,
+            "its times have no date, so they got that of the other inputs or else of the file's last change",
+        );
+        warn(
+            self.in_unknown_zone,
+            "its times name a zone that several countries use, and were read as UTC; give `--timezone`",
+        );
     }
 }

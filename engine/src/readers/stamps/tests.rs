@@ -9,9 +9,14 @@ fn at(text: &str) -> i64 {
 
 fn read(lines: &[&str], zone: Option<&str>, given: Option<&str>) -> Result<Vec<i64>, Ambiguous> {
     let file = InputFile { path: "".into(), label: String::new() };
-    let mut calendar = Calendar::new(&file, zone.map(|zone| zone.parse().unwrap()), Some(at("2024-03-17T20:00:00Z")));
+    let mut calendar = Calendar::new(
+        &file,
+        zone.map(|zone| zone.parse().unwrap()),
+        Some(at("2024-03-17T20:00:00Z")),
+    );
     let given = given.map(|given| Spelling::strftime(given).unwrap());
-    let stamps = Stamps::settle(Stamps::candidates(lines, given.as_ref()).0, lines, &calendar)?.unwrap();
+    let stamps =
+        Stamps::settle(Stamps::candidates(lines, given.as_ref()).0, lines, &calendar)?.unwrap();
     Ok(lines.iter().map(|line| calendar.instant(stamps.find(line).unwrap().0).unwrap()).collect())
 }
 
@@ -48,7 +53,9 @@ fn each_layout_gives_the_same_instant() {
         "17.03.2024 14:05:09 x",
         "20240317T140509Z x",
     ];
-    for (lines, expected) in [(&with_fraction[..], "2024-03-17T14:05:09.25Z"), (&in_seconds, "2024-03-17T14:05:09Z")] {
+    for (lines, expected) in
+        [(&with_fraction[..], "2024-03-17T14:05:09.25Z"), (&in_seconds, "2024-03-17T14:05:09Z")]
+    {
         for line in lines {
             assert_eq!(read(&[line], None, None), Ok(vec![at(expected)]), "{line}");
         }
@@ -63,7 +70,10 @@ fn a_missing_year_is_the_latest_that_is_not_in_the_future() {
 
 #[test]
 fn the_order_of_day_and_month_is_never_guessed() {
-    assert_eq!(read(&["05/06/2021 10:00:00 x"], None, None), Err(Ambiguous("05/06/2021 10:00:00".into())));
+    assert_eq!(
+        read(&["05/06/2021 10:00:00 x"], None, None),
+        Err(Ambiguous("05/06/2021 10:00:00".into()))
+    );
     let given = read(&["05/06/2021 10:00:00 x"], None, Some("%m/%d/%Y %H:%M:%S"));
     assert_eq!(given, Ok(vec![at("2021-05-06T10:00:00Z")]));
     let next_day = read(&["05/06/2021 23:00:00 x", "06/06/2021 01:00:00 x"], None, None);
@@ -72,6 +82,13 @@ fn the_order_of_day_and_month_is_never_guessed() {
 
 #[test]
 fn the_hour_that_comes_twice_is_read_in_order() {
-    let times = read(&["2023-10-29 02:50:00 x", "2023-10-29 02:10:00 x", "2023-10-29 02:51:00 x"], Some("Europe/Paris"), None);
-    assert_eq!(times, Ok(["00:50", "01:10", "01:51"].map(|time| at(&format!("2023-10-29T{time}:00Z"))).to_vec()));
+    let times = read(
+        &["2023-10-29 02:50:00 x", "2023-10-29 02:10:00 x", "2023-10-29 02:51:00 x"],
+        Some("Europe/Paris"),
+        None,
+    );
+    assert_eq!(
+        times,
+        Ok(["00:50", "01:10", "01:51"].map(|time| at(&format!("2023-10-29T{time}:00Z"))).to_vec())
+    );
 }

@@ -2,6 +2,7 @@
 
 mod regression;
 mod slices;
+mod surges;
 #[cfg(test)]
 mod tests;
 
@@ -50,20 +51,26 @@ impl Estimate {
     /// Whether it is no accident, and shows in each half of the run that has evidence of it.
     fn is_solid(&self) -> bool {
         let shows = |&(effect, evidence): &(f64, f64)| evidence < 0.1 || effect > self.effect / 4.0;
-        // Steps that always go together each hold a little scratch memory. Only a large effect is more.
-        let is_told_apart = self.twin().is_none() || (self.strength() >= 8.0 && self.share >= 0.2);
-        self.strength() >= 4.0 && self.halves.iter().all(shows) && is_told_apart
+        self.strength() >= 4.0 && self.halves.iter().all(shows)
+    }
+
+    /// Steps that always go together each hold a little scratch memory. Only a strong effect is more.
+    fn is_told_apart(&self) -> bool {
+        self.twin().is_none() || self.strength() >= 6.5
     }
 
     fn mover(&self, movement: Movement, is_significant: bool) -> Mover {
-        let logistic = |odds: f64| 1.0 / (1.0 + (-odds).exp());
         let is_real = logistic((self.strength().max(0.0).powi(2) - 12.0) / 2.0);
-        let is_this_one = self.rival.map_or(1.0, |(_, lead)| logistic(lead.max(0.0) / 2.0));
+        let is_this_one = self.rival.map_or(1.0, |(_, lead)| logistic(lead.max(0.0) / 4.0));
         // What fails a check is more likely harmless than not, however well it fits.
         let confidence = is_real * is_this_one * if is_significant { 1.0 } else { 0.4 };
         let (effect, error) = (self.effect, self.error.max(self.robust_error));
         Mover { movement, effect, error, confidence, is_significant, twin: self.twin() }
     }
+}
+
+fn logistic(odds: f64) -> f64 {
+    1.0 / (1.0 + (-odds).exp())
 }
 
 fn total(counts: &[f32]) -> f64 {
@@ -74,8 +81,14 @@ impl Slices {
     /// Each slice's share of the time, and that again weighted by each of `warm_ups`.
     fn background(&self, warm_ups: &[f64]) -> Vec<Vec<f64>> {
         let times = &self.readings.times;
-        let share = |at: usize| times[at].abs_diff(times[0]) as f64 / times[self.len()].abs_diff(times[0]) as f64;
-        let column = |pace: &f64| (0..self.len()).map(|at| (share(at + 1) - share(at)) * (-share(at) / pace).exp()).collect();
+        let share = |at: usize| {
+            times[at].abs_diff(times[0]) as f64 / times[self.len()].abs_diff(times[0]) as f64
+        };
+        let column = |pace: &f64| {
+            (0..self.len())
+                .map(|at| (share(at + 1) - share(at)) * (-share(at) / pace).exp())
+                .collect()
+        };
         [f64::INFINITY].iter().chain(warm_ups).map(column).collect()
     }
 
@@ -83,7 +96,9 @@ impl Slices {
     fn growth(&self, from: f64, to: f64) -> f64 {
         let (levels, reach) = (&self.readings.levels, self.len() / 16 + 1);
         let floor = |share: f64| {
-            let start = ((self.len() as f64 * share) as usize).saturating_sub(reach / 2).min(levels.len() - reach);
+            let start = ((self.len() as f64 * share) as usize)
+                .saturating_sub(reach / 2)
+                .min(levels.len() - reach);
             quantile(&levels[start..start + reach], 0.2)
         };
         floor(to) - floor(from)
@@ -98,19 +113,29 @@ impl Slices {
         // Wide slices give the growth back to the one that leaks.
         let wide = Fit::with(&problem, WIDE_MEMORY, fit.chosen.clone()).estimates();
         let (growth, late_growth) = (self.growth(0.0, 1.0), self.growth(0.5, 1.0));
-        let judge = |(kind, mut estimate): (usize, Estimate)| {
+        let judge = |(kind, estimate): (usize, Estimate)| {
             let change = wide[kind].effect - estimate.effect;
             let is_changed = change.abs() > (1.5 * wide[kind].error).max(estimate.effect / 4.0);
-            let [all, late] = [0, self.len() / 2].map(|from| estimate.effect * total(&counts[kind][from..]));
+            let [all, late] =
+                [0, self.len() / 2].map(|from| estimate.effect * total(&counts[kind][from..]));
             // Memory that the counter does not keep has not leaked, and growth that ends was warming up.
             let is_kept = all < 3.0 * growth && late < 4.0 * late_growth && late > all / 10.0;
-            let is_large = all > growth / 10.0 || (estimate.strength() >= 8.0 && all > growth / 100.0);
             let is_chosen = fit.chosen.contains(&kind);
-            let is_significant = is_chosen && estimate.is_solid() && is_kept && is_large && !(is_changed && change < 0.0);
-            if is_chosen && is_changed {
-                estimate = Estimate { effect: wide[kind].effect, error: wide[kind].error, ..estimate };
-            }
-            estimate.mover(Movement::Leak, is_significant)
+            let sized = match is_chosen && is_changed {
+                true => Estimate { effect: wide[kind].effect, error: wide[kind].error, ..estimate },
+                false => estimate,
+            };
+            // The less of the growth it explains, the surer that must be.
+            let (share, strength) =
+                (sized.effect * total(&counts[kind]) / growth, sized.strength());
+            let is_large = share > 0.3
+                || (share > 0.1 && estimate.strength() >= 5.0)
+                || (share > 0.01 && strength >= 7.5);
+            let is_sure = is_chosen && estimate.is_solid() && sized.is_told_apart();
+            sized.mover(
+                Movement::Leak,
+                is_sure && is_kept && is_large && !(is_changed && change < 0.0),
+            )
         };
         fit.estimates().into_iter().enumerate().map(judge).collect()
     }
@@ -124,16 +149,32 @@ impl Slices {
         let trend = |(at, level): (usize, &f64)| level - growth * at as f64 / self.len() as f64;
         let around_trend: Vec<_> = levels.iter().enumerate().map(trend).collect();
         let range = quantile(&around_trend, 0.95) - quantile(&around_trend, 0.05);
-        let (risen, lines) = (rises.iter().sum::<f64>(), counts.iter().map(|it| total(it)).sum::<f64>());
+        let (risen, lines) =
+            (rises.iter().sum::<f64>(), counts.iter().map(|it| total(it)).sum::<f64>());
         let judge = |(kind, estimate): (usize, Estimate)| {
             let (occurrences, effect) = (total(&counts[kind]), estimate.effect);
             let by_another_line = (risen - effect * occurrences) / (lines - occurrences).max(1.0);
             // Any work takes some memory for a while. A spike shows against the counter's usual swing.
-            let stands_out = effect > range / 10.0 && effect > 8.0 * by_another_line && estimate.share >= 0.15;
+            let stands_out = effect > range / 10.0
+                && effect > 8.0 * by_another_line
+                && estimate.share >= if estimate.twin().is_some() { 0.2 } else { 0.15 };
             let reverts = effect * occurrences > 2.0 * growth;
-            estimate.mover(Movement::Spike, fit.chosen.contains(&kind) && estimate.is_solid() && stands_out && reverts)
+            estimate.mover(
+                Movement::Spike,
+                fit.chosen.contains(&kind)
+                    && estimate.is_solid()
+                    && estimate.is_told_apart()
+                    && stands_out
+                    && reverts,
+            )
         };
-        fit.estimates().into_iter().enumerate().map(judge).collect()
+        let mut spikes: Vec<_> = fit.estimates().into_iter().enumerate().map(judge).collect();
+        if !spikes.iter().any(|spike| spike.is_significant) {
+            self.surging_kind(range, growth)
+                .into_iter()
+                .for_each(|(kind, mover)| spikes[kind] = mover);
+        }
+        spikes
     }
 
     /// What each kind of event most likely does. There must be [`MIN_SLICES`].
@@ -150,12 +191,14 @@ impl Slices {
                 }
             }
         }
-        let (growth, risen) = (self.growth(0.0, 1.0), steps(&self.readings.risen).iter().sum::<f64>());
-        let choose = |(leak, spike): (Mover, Mover)| match (leak.is_significant, spike.is_significant) {
-            (true, _) => leak,
-            (false, false) if growth > risen / 20.0 => leak,
-            _ => spike,
-        };
+        let (growth, risen) =
+            (self.growth(0.0, 1.0), steps(&self.readings.risen).iter().sum::<f64>());
+        let choose =
+            |(leak, spike): (Mover, Mover)| match (leak.is_significant, spike.is_significant) {
+                (true, _) => leak,
+                (false, false) if growth > risen / 20.0 => leak,
+                _ => spike,
+            };
         leaks.into_iter().zip(spikes).map(choose).collect()
     }
 }

@@ -105,7 +105,14 @@ impl Fit {
         }
         let counts = |counts: &Vec<f32>| smoothed(counts.iter().map(|&count| count.into()), memory);
         let steps = smoothed(problem.steps.iter().copied(), memory);
-        Self { memory, steps, counts: problem.counts.iter().map(counts).collect(), basis, jumps: 0, chosen }
+        Self {
+            memory,
+            steps,
+            counts: problem.counts.iter().map(counts).collect(),
+            basis,
+            jumps: 0,
+            chosen,
+        }
     }
 
     /// The best of the fits at these widths.
@@ -144,14 +151,19 @@ impl Fit {
         for _ in 0..MAX_TERMS.min(slices / 4) {
             let squares = self.squares(&rest);
             let gains = candidates.iter().map(|events| explained(events, &rest)).enumerate();
-            let Some((kind, by_kind)) = gains.rev().max_by(|a, b| a.1.total_cmp(&b.1)) else { break };
-            let later = smoothed(rest.iter().rev().copied(), self.memory).into_iter().rev().enumerate();
+            let Some((kind, by_kind)) = gains.rev().max_by(|a, b| a.1.total_cmp(&b.1)) else {
+                break;
+            };
+            let later =
+                smoothed(rest.iter().rev().copied(), self.memory).into_iter().rev().enumerate();
             let at = later.max_by(|a, b| a.1.abs().total_cmp(&b.1.abs())).map_or(0, |(at, _)| at);
             let jump = jump(at, slices, self.memory);
             let own = basis.rest(&jump);
             let by_jump = dot(&own, &rest).powi(2) / (dot(&own, &own) + TINY);
-            let (by_kind, by_jump) =
-                (self.gain(by_kind / squares) - self.penalty(), self.gain(by_jump / squares) - JUMP_PENALTY);
+            let (by_kind, by_jump) = (
+                self.gain(by_kind / squares) - self.penalty(),
+                self.gain(by_jump / squares) - JUMP_PENALTY,
+            );
             let column = if by_kind.max(by_jump) <= 0.0 {
                 break;
             } else if by_kind >= by_jump {
@@ -199,7 +211,9 @@ impl Fit {
             }
             let basis = self.basis_without(Some(kind));
             let rest = basis.rest(&self.steps);
-            let gain = |other: usize| self.gain(explained(&basis.rest(&self.counts[other]), &rest) / self.squares(&rest));
+            let gain = |other: usize| {
+                self.gain(explained(&basis.rest(&self.counts[other]), &rest) / self.squares(&rest))
+            };
             let others = (0..self.counts.len()).filter(|other| !self.chosen.contains(other));
             let rival = others.map(|other| (other, gain(other))).max_by(|a, b| a.1.total_cmp(&b.1));
             let rival = rival.map(|(other, theirs)| (other, gain(kind) - theirs));
@@ -212,18 +226,28 @@ impl Fit {
         let events = basis.rest(&self.counts[kind]);
         let (size, slices) = (dot(&events, &events), steps.len());
         if size <= 1e-6 {
-            return Estimate { error: f64::INFINITY, robust_error: f64::INFINITY, ..Estimate::default() };
+            return Estimate {
+                error: f64::INFINITY,
+                robust_error: f64::INFINITY,
+                ..Estimate::default()
+            };
         }
         let effect = dot(&events, steps) / size;
-        let rest: Column = steps.iter().zip(&events).map(|(step, events)| step - effect * events).collect();
-        let left_out = |(events, rest): (&f64, &f64)| (events * rest / (1.0 + TINY - events * events / size)).powi(2);
+        let rest: Column =
+            steps.iter().zip(&events).map(|(step, events)| step - effect * events).collect();
+        let left_out = |(events, rest): (&f64, &f64)| {
+            (events * rest / (1.0 + TINY - events * events / size)).powi(2)
+        };
         let half = |range: std::ops::Range<usize>| {
             let (events, steps) = (&events[range.clone()], &steps[range]);
             (dot(events, steps) / (dot(events, events) + TINY), dot(events, events) / size)
         };
         Estimate {
             effect,
-            error: (self.squares(&rest) / slices.saturating_sub(basis.0.len() + 1).max(1) as f64 / size).sqrt(),
+            error: (self.squares(&rest)
+                / slices.saturating_sub(basis.0.len() + 1).max(1) as f64
+                / size)
+                .sqrt(),
             robust_error: events.iter().zip(&rest).map(left_out).sum::<f64>().sqrt() / size,
             share: effect * effect * size / self.squares(steps),
             halves: [half(0..slices / 2), half(slices / 2..slices)],

@@ -23,7 +23,8 @@ impl Readings {
         for &(_, series, value) in &samples {
             latest[series as usize].get_or_insert(value);
         }
-        let (mut all, mut level, mut risen) = (Self::default(), latest.iter().flatten().sum::<f64>(), 0.0);
+        let (mut all, mut level, mut risen) =
+            (Self::default(), latest.iter().flatten().sum::<f64>(), 0.0);
         for instant in samples.chunk_by(|a, b| a.0 == b.0) {
             let before = level;
             for &(_, series, value) in instant {
@@ -46,7 +47,10 @@ impl Readings {
 
     /// The slice that an instant is in.
     pub fn slice_of(&self, ts: i64) -> Option<usize> {
-        self.times.partition_point(|&time| time < ts).checked_sub(1).filter(|at| at + 1 < self.times.len())
+        self.times
+            .partition_point(|&time| time < ts)
+            .checked_sub(1)
+            .filter(|at| at + 1 < self.times.len())
     }
 }
 
@@ -74,16 +78,25 @@ impl Slices {
 
     /// With only these readings, which are in order.
     fn at(&self, kept: &[usize]) -> Self {
-        let merged = |counts: &Vec<f32>| kept.windows(2).map(|ends| counts[ends[0]..ends[1]].iter().sum()).collect();
+        let merged = |counts: &Vec<f32>| {
+            kept.windows(2).map(|ends| counts[ends[0]..ends[1]].iter().sum()).collect()
+        };
         Self { readings: self.readings.at(kept), counts: self.counts.iter().map(merged).collect() }
     }
 
-    /// Only where the logs are: before and after, events happen unseen.
+    /// Only where the logs are, since before and after events happen unseen, and without the start-up.
     pub fn within(&self, first: i64, last: i64) -> Self {
         let times = &self.readings.times;
         let start = times.partition_point(|&time| time <= first).saturating_sub(1);
         let end = (times.partition_point(|&time| time < last) + 1).min(times.len());
-        self.at(&Vec::from_iter(start..end))
+        // Starting up can take more than all that follows, and would drown it.
+        let sizes = Vec::from_iter(
+            steps(&self.readings.levels[start.min(end)..end]).into_iter().map(f64::abs),
+        );
+        let (early, later) = sizes.split_at(sizes.len() / 20);
+        let largest = later.iter().copied().fold(0.0, f64::max);
+        let started = early.iter().rposition(|&size| size > 2.0 * largest).map_or(0, |at| at + 1);
+        self.at(&Vec::from_iter(start + started..end))
     }
 
     /// With the readings nearest to the ticks of a coarse clock, in whose middles its events are counted.
@@ -92,7 +105,9 @@ impl Slices {
         let nearest = |at: &usize| times[*at].saturating_add(tick / 2).div_euclid(tick);
         let miss = |at: &usize| times[*at].abs_diff(nearest(at).saturating_mul(tick));
         let all = Vec::from_iter(0..times.len());
-        let kept = all.chunk_by(|a, b| nearest(a) == nearest(b)).filter_map(|it| it.iter().copied().min_by_key(miss));
+        let kept = all
+            .chunk_by(|a, b| nearest(a) == nearest(b))
+            .filter_map(|it| it.iter().copied().min_by_key(miss));
         self.at(&kept.collect::<Vec<_>>())
     }
 
@@ -102,10 +117,14 @@ impl Slices {
         let large_fall = quantile(&steps, 0.005).min(0.0) / 3.0;
         let falls = steps.iter().filter(|&&step| step < large_fall).count();
         let all = Vec::from_iter(0..levels.len());
-        let lowest = |block: &[usize]| block.iter().copied().min_by(|&a, &b| levels[a].total_cmp(&levels[b]));
+        let lowest = |block: &[usize]| {
+            block.iter().copied().min_by(|&a, &b| levels[a].total_cmp(&levels[b]))
+        };
         let kept: Vec<_> = match self.is_sawtooth() {
             true => (1..levels.len()).filter(|&at| steps[at - 1] < large_fall).collect(),
-            false => all.chunks((levels.len() / falls.max(1)).clamp(4, 8)).filter_map(lowest).collect(),
+            false => {
+                all.chunks((levels.len() / falls.max(1)).clamp(4, 8)).filter_map(lowest).collect()
+            }
         };
         self.at(&kept)
     }
@@ -113,8 +132,10 @@ impl Slices {
     /// Whether it climbs in many steps and falls in few, as a heap with a collector does.
     pub fn is_sawtooth(&self) -> bool {
         let steps = steps(&self.readings.levels);
-        let [rises, falls] = [1.0, -1.0].map(|sign| steps.iter().filter(|&&step| step * sign > 0.0).count());
-        let [risen, fallen] = [1.0, -1.0].map(|sign| steps.iter().map(|step| (step * sign).max(0.0)).sum::<f64>());
+        let [rises, falls] =
+            [1.0, -1.0].map(|sign| steps.iter().filter(|&&step| step * sign > 0.0).count());
+        let [risen, fallen] =
+            [1.0, -1.0].map(|sign| steps.iter().map(|step| (step * sign).max(0.0)).sum::<f64>());
         rises > 3 * falls && fallen > risen / 2.0
     }
 
@@ -136,9 +157,16 @@ impl Slices {
         let steps = centred(steps.to_vec());
         let squares = steps.iter().map(|step| step * step).sum::<f64>().max(f64::MIN_POSITIVE);
         let score = |lag: isize| {
-            let events = |counts: &Vec<f32>| centred(moved(counts, lag).into_iter().map(f64::from).collect());
-            let best = self.counts.iter().map(|counts| explained(&events(counts), &steps)).fold(0.0, f64::max);
-            -(steps.len() as f64) * (1.0 - best / squares).max(1e-12).ln() - if lag == 0 { 0.0 } else { MARGIN }
+            let events = |counts: &Vec<f32>| {
+                centred(moved(counts, lag).into_iter().map(f64::from).collect())
+            };
+            let best = self
+                .counts
+                .iter()
+                .map(|counts| explained(&events(counts), &steps))
+                .fold(0.0, f64::max);
+            -(steps.len() as f64) * (1.0 - best / squares).max(1e-12).ln()
+                - if lag == 0 { 0.0 } else { MARGIN }
         };
         let reach = MAX_LAG.min(steps.len() as isize / 16);
         let lags = (-reach..=reach).map(|lag| (lag, score(lag)));

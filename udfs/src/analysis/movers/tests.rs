@@ -22,14 +22,17 @@ impl Program {
         let (mut kept, mut garbage, mut held) = (1e6, 0.0, [0.0; 4]);
         for slice in 0..400 {
             let load = 1.0 + 0.6 * (slice as f64 / 18.0).sin();
-            let mut draw = |rate: f64| (0..40).filter(|_| random.f64() < rate * load / 40.0).count() as f64;
+            let mut draw =
+                |rate: f64| (0..40).filter(|_| random.f64() < rate * load / 40.0).count() as f64;
             let guilty = draw(if self.spike > 0.0 { 0.07 } else { 0.5 });
             for (kind, counts) in counts.iter_mut().enumerate() {
                 let (count, at) = match kind {
                     0 => (draw(15.0), slice),
                     1 => (draw(0.012), slice),
                     GUILTY => (guilty, slice + self.delay),
-                    _ if kind == GUILTY + 1 => (guilty * draw(1.6).min(1.0) + draw(0.03), slice + self.delay),
+                    _ if kind == GUILTY + 1 => {
+                        (guilty * draw(1.6).min(1.0) + draw(0.03), slice + self.delay)
+                    }
                     _ => (draw(1.5), slice),
                 };
                 counts.get_mut(at).into_iter().for_each(|total| *total += count as f32);
@@ -41,8 +44,12 @@ impl Program {
             let level = kept + garbage + held.iter().sum::<f64>() + 4000.0 * load * random.f64();
             samples.push((slice as i64 + 1, 0, level));
         }
-        let movers = Slices { readings: Readings::new(samples), counts }.movers().into_iter().enumerate();
-        movers.filter(|(_, it)| it.is_significant).map(|(kind, it)| (kind, it.movement, it.effect)).collect()
+        let movers =
+            Slices { readings: Readings::new(samples), counts }.movers().into_iter().enumerate();
+        movers
+            .filter(|(_, it)| it.is_significant)
+            .map(|(kind, it)| (kind, it.movement, it.effect))
+            .collect()
     }
 
     #[track_caller]
@@ -50,7 +57,10 @@ impl Program {
         for seed in 0..4 {
             let found = self.significant(seed);
             let is_right = |size: f64| (size / (self.leak + self.spike) - 1.0).abs() < 0.3;
-            assert!(matches!(found[..], [(GUILTY, how, size)] if how == movement && is_right(size)), "{seed}: {found:?}");
+            assert!(
+                matches!(found[..], [(GUILTY, how, size)] if how == movement && is_right(size)),
+                "{seed}: {found:?}"
+            );
         }
     }
 }
@@ -71,6 +81,24 @@ fn a_spike_is_found_also_if_it_is_logged_at_its_end() {
 fn both_are_found_under_a_collector() {
     Program { leak: 4000.0, nursery: Some(4e5), ..Program::default() }.assert_found(Movement::Leak);
     Program { spike: 1e6, nursery: Some(2e6), ..Program::default() }.assert_found(Movement::Spike);
+}
+
+#[test]
+fn a_spike_is_found_if_it_makes_the_collector_free_the_one_before() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let (mut counts, mut samples) = (vec![vec![0.0; 300]; 10], vec![(0, 0, 0.0)]);
+    let (mut garbage, mut block) = (0.0, 0.0);
+    for slice in 0..300 {
+        counts.iter_mut().for_each(|counts| counts[slice] = f32::from(random.u8(..7) == 0));
+        garbage += 5.0 + 5.0 * random.f64();
+        if counts[GUILTY][slice] > 0.0 || garbage > 150.0 {
+            (garbage, block) = (0.0, 100.0 * f64::from(counts[GUILTY][slice]));
+        }
+        samples.push((slice as i64 + 1, 0, garbage + block));
+    }
+    let movers = Slices { readings: Readings::new(samples), counts }.movers();
+    assert!((0..10).all(|kind| movers[kind].is_significant == (kind == GUILTY)), "{movers:?}");
+    assert!(movers[GUILTY].movement == Movement::Spike && movers[GUILTY].effect > 80.0);
 }
 
 #[test]

@@ -40,9 +40,10 @@ pub fn split(plan: &Plan, count: usize, prepare: impl Fn(Plan) -> Plan) -> Resul
     let shared = [tickets(count)?].into_iter().chain(inputs.iter().map(once)).collect();
     Ok(Some(match call.function {
         _ if call.groups.contains(&GroupKind::Samples) => prepare(Arc::clone(plan)),
-        Function::SplitSlow | Function::SimilarRequests | Function::SpanJoin | Function::LogCauses => {
-            prepare(Arc::clone(plan))
-        }
+        Function::SplitSlow
+        | Function::SimilarRequests
+        | Function::SpanJoin
+        | Function::LogCauses => prepare(Arc::clone(plan)),
         Function::CriticalPath | Function::SpanSyscalls | Function::ThreadEvents => {
             in_order(stage(Stage::Rows { count }, shared)?)?
         }

@@ -1,0 +1,45 @@
+//! Reading counters.
+
+use crate::support::Sandbox;
+
+#[test]
+fn every_layout_gives_the_same_readings() {
+    let files = [
+        "timestamp,heap_bytes\n2024-03-17T10:02:03Z,1234.5\n2024-03-17T10:02:04Z,2000\n",
+        "\u{feff}Heap of web-1;\r\n;\r\nDate;Time;heap_bytes\r\n17.03.2024;10:02:03;1.234,5\r\n17.03.2024;10:02:04;2.000\r\n;;\r\n",
+        "time\tmetric\tvalue\n1710669723\theap_bytes\t1234.5\n1710669724\theap_bytes\t2e3\n",
+        "\"Time\",\"heap_bytes\"\n2024-03-17 10:02:03,1.2345 kB\n2024-03-17 10:02:04,2 kB\n",
+        r#"{"status":"success","data":{"resultType":"matrix","result":[{"metric":{"__name__":"heap_bytes"},"values":[[1710669723,"1234.5"],[1710669724,"2000"],[1710669725,"NaN"]]}]}}"#,
+        r#"{"resourceMetrics":[{"scopeMetrics":[{"metrics":[{"name":"heap_bytes","unit":"By","gauge":{"dataPoints":[{"timeUnixNano":"1710669723000000000","asDouble":1234.5},{"timeUnixNano":"1710669724000000000","asInt":"2000"}]}}]}]}]}"#,
+    ];
+    let sandbox = Sandbox::new();
+    for (number, file) in files.iter().enumerate() {
+        let name = number.to_string();
+        sandbox.write(&name, file);
+        let rows = sandbox.rows(
+            &[&name],
+            "SELECT ts / 1000000, name, unit, round(value, 3) FROM counters ORDER BY ts",
+        );
+        assert_eq!(
+            rows,
+            ["1710669723000,heap_bytes,bytes,1234.5", "1710669724000,heap_bytes,bytes,2000.0"],
+            "{file}"
+        );
+    }
+}
+
+#[test]
+fn other_columns_tell_series_apart_and_bad_rows_are_counted() {
+    let sandbox = Sandbox::new();
+    sandbox.write("c.csv", "time,host,pid,pool,used\n1710669723,a,7,old,5\n1710669723,a,7,young,6\nsoon,a,7,old,7\n1710669724,a,7,old,8\n");
+    assert_eq!(
+        sandbox.rows(
+            &["c.csv"],
+            "SELECT host, pid, labels['pool'], sum(value) FROM counters GROUP BY 1, 2, 3 ORDER BY 3"
+        ),
+        ["a,7,old,13.0", "a,7,young,6.0"]
+    );
+    assert_eq!(sandbox.rows(&["c.csv"], "SELECT code, count FROM diagnostics"), ["damaged_data,1"]);
+    sandbox.write("d.csv", "time,used\n03/04/2024 10:02,5\n03/04/2024 10:03,6\n");
+    sandbox.fail(&["d.csv", "-c", "FROM counters"], 1, "--log-format");
+}
