@@ -128,7 +128,7 @@ fn profile(bytes: &[u8], read: fn(&InputFile, &Import) -> crate::Result<()>) {
 }
 
 pub fn symbol_listing(bytes: &[u8]) {
-    for format in [ListingFormat::Typed, ListingFormat::Jit(Tid(1))] {
+    for format in [ListingFormat::Typed, ListingFormat::Jit(Tid(1)), ListingFormat::Maps(Tid(1))] {
         with_file(bytes, |file, _| Listing::read(format, file).ok()?.function(u64::MAX / 2));
     }
 }

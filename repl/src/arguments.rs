@@ -9,10 +9,13 @@ use tracefusion::{CounterQuestion, ImportOptions, Metric, Question, ReadOptions,
 use crate::cluster::{Client, Server};
 use crate::monitor::Monitor;
 use crate::printer::OutputFormat;
+use crate::record::Record;
 use crate::watch::{Mark, Watch};
 
 const EXAMPLES: &str = "\
 Examples:
+  tracefusion demo                              see it work on a built-in recording
+  tracefusion record --into run/ -- ./server    trace a program of your own
   tracefusion why run/                          say why its slow requests are slow
   tracefusion why v1/ v2/ --fail-over 5%        say what got slower, and gate on it
   tracefusion why run/ --report why.html        write a page to explore and share
@@ -38,6 +41,10 @@ pub enum Command {
     Import(Import),
     /// Says why some requests are slower than others, or why memory grows
     Why(Why),
+    /// Explains the built-in example, and opens a shell on it
+    Demo(Box<Query>),
+    /// Traces this machine and receives spans, into a store
+    Record(Record),
     /// Samples the memory, CPU and I/O of a process into a file of counters
     Monitor(Monitor),
     /// Follows logs and counters, and keeps a report of what moves a counter
@@ -74,6 +81,9 @@ pub enum Command {
         /// The shell that is to read it
         shell: clap_complete::Shell,
     },
+    /// Writes the man pages
+    #[command(hide = true)]
+    Man { directory: PathBuf },
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
@@ -192,25 +202,31 @@ pub struct Import {
     /// Trace files, directories and archives, all of one run; - is standard input
     #[arg(value_name = "INPUT", required = true)]
     pub inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    pub destination: Destination,
+    #[command(flatten)]
+    pub reading: Reading,
+}
+
+#[derive(Debug, Args)]
+pub struct Destination {
     /// The store's directory or URL, which is made if need be
     #[arg(long, value_name = "STORE")]
     pub into: PathBuf,
-    /// The recording's name [default: that of the first input]
+    /// The recording's name [default: that of the first input, or the time of recording]
     #[arg(long)]
-    name: Option<String>,
+    pub name: Option<String>,
     /// Labels the recording, for `labels['KEY']`
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = pair)]
     labels: Vec<(String, String)>,
     /// Replaces a recording of the same name
     #[arg(long)]
-    replace: bool,
-    #[command(flatten)]
-    reading: Reading,
+    pub replace: bool,
 }
 
-impl Import {
-    pub fn options(&self) -> ImportOptions {
-        let options = ImportOptions::new(self.reading.options()).replace(self.replace);
+impl Destination {
+    pub fn options(&self, reading: ReadOptions) -> ImportOptions {
+        let options = ImportOptions::new(reading).replace(self.replace);
         let options = self.name.iter().fold(options, ImportOptions::name);
         self.labels.iter().fold(options, |options, (key, value)| options.label(key, value))
     }

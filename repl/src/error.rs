@@ -15,7 +15,7 @@ pub enum Error {
     Message(String),
 }
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     pub fn reading(what: impl Display, cause: io::Error) -> Self {

@@ -5,6 +5,7 @@ mod child;
 mod cluster;
 mod commands;
 mod comparison;
+mod demo;
 mod error;
 mod files;
 mod help;
@@ -13,6 +14,7 @@ mod parameters;
 mod pictures;
 mod printer;
 mod recipes;
+mod record;
 mod script;
 mod session;
 mod shell;
@@ -49,6 +51,15 @@ fn main() -> ExitCode {
         let done = match arguments.command {
             Some(Command::Why(options)) => return why(options).await,
             Some(Command::Monitor(monitor)) => return monitor.run().await,
+            Some(Command::Record(record)) => return record.run().await,
+            Some(Command::Demo(mut options)) => {
+                let _example = demo::prepare(&mut options).await?;
+                query(*options).await
+            }
+            Some(Command::Man { directory }) => {
+                clap_mangen::generate_to(Arguments::command(), &directory)
+                    .map_err(|cause| Error::writing(directory.display(), cause))
+            }
             Some(Command::Watch(watch)) => watch.run().await,
             Some(Command::Mark(mark)) => mark.run(),
             Some(Command::Import(options)) => import(options).await,
@@ -84,19 +95,7 @@ fn completions(shell: clap_complete::Shell) -> Result<()> {
 
 async fn import(mut import: Import) -> Result<()> {
     let _spool = stdin::Spool::replace_dash(&mut import.inputs)?;
-    let options = import.options();
-    let recording = terminal::while_busy(
-        "importing",
-        tracefusion::import(&import.inputs, &import.into, &options),
-    )
-    .await?;
-    session::report_warnings(std::slice::from_ref(&recording));
-    terminal::note(format!(
-        "Imported {} into {}",
-        session::summary(&recording),
-        import.into.display()
-    ));
-    Ok(())
+    upkeep::import(&import.inputs, &import.destination, import.reading.options()).await.map(drop)
 }
 
 async fn open(

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::script;
 
 macro_rules! built_in {
-    ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../../queries/", $name, ".sql")))),*] };
+    ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../queries/", $name, ".sql")))),*] };
 }
 
 const BUILT_IN: &[(&str, &str)] = &built_in![

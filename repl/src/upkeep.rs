@@ -1,15 +1,29 @@
-//! `remove`, `clean` and `cache`.
+//! `import`, `remove`, `clean` and `cache`.
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use tracefusion::{Cache, ReadOptions};
+use tracefusion::{Cache, ReadOptions, Recording};
 
-use crate::arguments::CacheAction;
+use crate::arguments::{CacheAction, Destination};
 use crate::error::Result;
+use crate::session;
 use crate::terminal::{note, while_busy};
+
+pub async fn import(
+    inputs: &[PathBuf],
+    to: &Destination,
+    reading: ReadOptions,
+) -> Result<Recording> {
+    let recording =
+        while_busy("importing", tracefusion::import(inputs, &to.into, &to.options(reading)))
+            .await?;
+    session::report_warnings(std::slice::from_ref(&recording));
+    note(format!("Imported {} into {}", session::summary(&recording), to.into.display()));
+    Ok(recording)
+}
 
 pub async fn remove(name: &str, from: &Path) -> Result<()> {
     while_busy("removing", tracefusion::remove(name, from, &ReadOptions::new())).await?;

@@ -61,7 +61,7 @@ impl Engine {
         let examples = examples::load(self, &population).await?;
         let causes = shown.iter().zip(&population.wanted).map(|(&row, example)| {
             let example = examples.iter().position(|known| Some(known.row) == *example);
-            json!({"summary": causes.text("summary", row), "share": causes.number("share", row), "significant": is_significant(row), "example": example})
+            json!({"summary": diagnosis.summary(row), "share": causes.number("share", row), "significant": is_significant(row), "example": example})
         });
         let noun = groups.noun;
         let (subject, names) = match &groups.choice {

@@ -1,4 +1,5 @@
-//! Symbols as text: `/proc/kallsyms`, the output of `nm`, and the `perf-PID.map` of a JIT compiler.
+//! Symbols as text: `/proc/kallsyms`, the output of `nm`, the `perf-PID.map` of a JIT compiler, and a
+//! copy of `/proc/PID/maps`, which says where a process has its files.
 
 use std::path::{Path, PathBuf};
 
@@ -8,6 +9,7 @@ use super::demangle;
 use crate::error::Result;
 use crate::import::InputFile;
 use crate::readers::text;
+use crate::record::Mapping;
 
 /// A listing gives no sizes, so a function runs up to the next symbol, but no further than this.
 const MAX_FUNCTION_BYTES: u64 = 1 << 20;
@@ -18,18 +20,22 @@ pub enum ListingFormat {
     Typed,
     /// `ADDRESS SIZE NAME`, for one process.
     Jit(Tid),
+    /// `START-END PERMISSIONS OFFSET DEVICE INODE PATH`, for one process.
+    Maps(Tid),
 }
 
 /// The address, the size if it is given, and the name if it is a function's.
 type Line<'a> = (u64, Option<u64>, Option<&'a str>);
 
 impl ListingFormat {
-    /// Only its name says which process a `perf-PID.map` is for.
+    /// Only its name says which process a `perf-PID.map` or a `PID.maps` is for.
     pub fn recognise(label: &str, head: &[u8]) -> Option<Self> {
         let pid = super::file_name(label)
             .strip_prefix("perf-")
             .and_then(|rest| rest.split_once(".map")?.0.parse().ok());
-        let format = pid.map_or(Self::Typed, |pid| Self::Jit(Tid(pid)));
+        let mapped = super::file_name(label).strip_suffix(".maps").and_then(|pid| pid.parse().ok());
+        let format =
+            pid.map(Tid).map(Self::Jit).or(mapped.map(Tid).map(Self::Maps)).unwrap_or(Self::Typed);
         let decoded = text::decode(head);
         let text = String::from_utf8_lossy(&decoded);
         // `nm` indents the symbols that have no address.
@@ -40,7 +46,9 @@ impl ListingFormat {
     }
 
     fn parse(self, line: &str) -> Option<Line<'_>> {
-        let hex = |text: &str| u64::from_str_radix(text.trim_start_matches("0x"), 16).ok();
+        if let Self::Maps(_) = self {
+            return mapping(line).map(|file| (file.base, Some(file.size), None));
+        }
         let (address, rest) = line.trim().split_once([' ', '\t'])?;
         let (middle, name) = rest.trim_start().split_once([' ', '\t'])?;
         let name = name.trim_start();
@@ -57,17 +65,39 @@ impl ListingFormat {
     }
 }
 
+fn hex(text: &str) -> Option<u64> {
+    u64::from_str_radix(text.trim_start_matches("0x"), 16).ok()
+}
+
+fn mapping(line: &str) -> Option<Mapping> {
+    let mut fields = line.splitn(6, ' ');
+    let (start, end) = fields.next()?.split_once('-')?;
+    let (base, file_offset) = (hex(start)?, Some(hex(fields.nth(1)?)?));
+    let path = fields.nth(2).map(str::trim).filter(|path| !path.is_empty()).unwrap_or("[anon]");
+    Some(Mapping {
+        base,
+        size: hex(end)?.checked_sub(base)?,
+        path: path.into(),
+        file_offset,
+        build_id: None,
+    })
+}
+
 pub struct Listing {
     format: ListingFormat,
     path: PathBuf,
     /// Address, size and name, in order of address.
     functions: Vec<(u64, u64, Box<str>)>,
+    /// In order of address.
+    mappings: Vec<Mapping>,
 }
 
 impl Listing {
     pub fn read(format: ListingFormat, file: &InputFile) -> Result<Self> {
-        let mut symbols = Vec::new();
+        let (mut symbols, mut mappings) = (Vec::new(), Vec::new());
         text::for_each_line(file, |_, line, _| {
+            mappings
+                .extend(matches!(format, ListingFormat::Maps(_)).then(|| mapping(line)).flatten());
             let symbol = format.parse(line).filter(|(address, ..)| *address != 0);
             symbols
                 .extend(symbol.map(|(address, size, name)| (address, size, name.map(Box::from))));
@@ -82,7 +112,13 @@ impl Listing {
             let size = size.unwrap_or(room.min(MAX_FUNCTION_BYTES));
             functions.extend(name.map(|name| (address, size, name)));
         }
-        Ok(Self { format, path: file.path.clone(), functions })
+        mappings.sort_by_key(|file| file.base);
+        Ok(Self { format, path: file.path.clone(), functions, mappings })
+    }
+
+    pub fn mapping(&self, address: u64) -> Option<&Mapping> {
+        let before = self.mappings.partition_point(|file| file.base <= address);
+        self.mappings.get(before.checked_sub(1)?).filter(|file| address - file.base < file.size)
     }
 
     pub fn function(&self, address: u64) -> Option<String> {
@@ -131,6 +167,10 @@ impl Listings {
 
     pub fn of_program(&self, trace: &Path) -> Option<&Listing> {
         self.nearest(trace, ListingFormat::Typed, false)
+    }
+
+    pub fn of_process(&self, trace: &Path, process: Tid) -> Option<&Listing> {
+        self.nearest(trace, ListingFormat::Maps(process), false)
     }
 
     pub fn of_compiler(&self, trace: &Path, process: Tid) -> Option<&Listing> {

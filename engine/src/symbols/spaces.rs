@@ -195,6 +195,13 @@ impl<'a> AddressSpaces<'a> {
             .map(over)
             .find(|found| !found.is_empty())
             .unwrap_or_default();
+        if regions.is_empty() {
+            let listed =
+                process.and_then(|pid| self.import.symbols.listings.of_process(&self.trace, pid));
+            regions.extend(
+                listed.and_then(|it| it.mapping(address)).map(|file| (i64::MIN, file.clone())),
+            );
+        }
         regions.sort_by_key(|(since, _)| *since);
         let mut meaning = |since, file| {
             let text = self.name(process, file, address, usage);

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use tracefusion_udfs::format_duration;
 
-use super::{Table, literal};
+use super::{Table, literal, quoted};
 use crate::diagnostics::counted;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
@@ -12,7 +12,6 @@ use crate::rows::Rows;
 
 const MAX_SUSPECTS_SHOWN: usize = 5;
 const MAX_NAMES_LISTED: usize = 12;
-const MAX_QUOTED_CHARS: usize = 300;
 
 /// What [`Engine::why_counter`] is asked.
 #[derive(Debug, Clone)]
@@ -175,13 +174,6 @@ impl CounterDiagnosis {
             }
         })
     }
-}
-
-/// On one line, so that it cannot pass for a part of the answer.
-fn quoted(text: String) -> String {
-    let (kept, cut) =
-        text.split_at(text.char_indices().nth(MAX_QUOTED_CHARS).map_or(text.len(), |(at, _)| at));
-    kept.replace('\n', "\\n") + if cut.is_empty() { "" } else { "…" }
 }
 
 /// With three digits.

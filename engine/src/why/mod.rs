@@ -2,8 +2,11 @@
 
 mod counter;
 mod groups;
+mod statements;
 mod table;
 mod text;
+
+use std::collections::BTreeMap;
 
 use crate::engine::Engine;
 use crate::error::{Error, Result};
@@ -12,6 +15,7 @@ pub(crate) use counter::Suspect;
 pub use counter::{CounterDiagnosis, CounterQuestion};
 pub(crate) use groups::{Choice, Groups, literal};
 pub(crate) use table::Table;
+use text::{MAX_CAUSES_SHOWN, quoted};
 
 /// As the column to match by, it says to match by none.
 const NO_COLUMN: &str = "none";
@@ -89,6 +93,8 @@ pub struct Diagnosis {
     pub(crate) groups: Groups,
     sql: String,
     pub(crate) causes: Table,
+    /// By the rows of `causes`.
+    statements: BTreeMap<usize, String>,
     /// With the row of `latency_diff`.
     gate: Option<(Metric, f64, Table)>,
     quality: Table,
@@ -154,6 +160,23 @@ impl Engine {
             let sql = groups.compare("latency_diff", &format!(", metric => '{}'", metric.name()));
             gate = Some((metric, limit, Table::of(self, &sql).await?));
         }
-        Ok(Diagnosis { groups, sql, causes, gate, quality: Table::of(self, QUALITY).await? })
+        let mut statements = BTreeMap::new();
+        for row in causes
+            .rows()
+            .filter(|&row| causes.number("significant", row) == Some(1.0))
+            .take(MAX_CAUSES_SHOWN)
+        {
+            statements.extend(
+                statements::behind(self, &groups, &causes, row).await?.map(|text| (row, text)),
+            );
+        }
+        Ok(Diagnosis {
+            groups,
+            sql,
+            causes,
+            statements,
+            gate,
+            quality: Table::of(self, QUALITY).await?,
+        })
     }
 }

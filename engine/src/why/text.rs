@@ -7,7 +7,8 @@ use tracefusion_udfs::format_duration;
 use super::{Choice, Diagnosis};
 use crate::diagnostics::counted;
 
-const MAX_CAUSES_SHOWN: usize = 5;
+pub(super) const MAX_CAUSES_SHOWN: usize = 5;
+const MAX_QUOTED_CHARS: usize = 300;
 
 fn percent(share: f64) -> String {
     format!("{:.0} %", (100.0 * share).round() + 0.0)
@@ -27,6 +28,12 @@ impl Display for Diagnosis {
 impl Diagnosis {
     fn sum(&self, column: &str) -> f64 {
         self.causes.rows().filter_map(|row| self.causes.number(column, row)).sum()
+    }
+
+    pub(crate) fn summary(&self, row: usize) -> String {
+        let statement =
+            self.statements.get(&row).map(|text| format!(" Most of that is the query `{text}`."));
+        self.causes.text("summary", row).unwrap_or_default() + &statement.unwrap_or_default()
     }
 
     pub(crate) fn compared(&self) -> String {
@@ -69,7 +76,7 @@ impl Diagnosis {
         for &row in significant.iter().take(MAX_CAUSES_SHOWN) {
             let share = causes.number("share", row).map(percent).unwrap_or_default();
             // A name must not be able to pass for a line of the answer.
-            let summary = causes.text("summary", row).unwrap_or_default().replace('\n', "\\n");
+            let summary = self.summary(row).replace('\n', "\\n");
             writeln!(f, "{share:>6}  {summary}")?;
             if let Some(example) =
                 causes.text("example_trace_id", row).or(causes.text("example_execution_id", row))
@@ -131,4 +138,11 @@ impl Diagnosis {
         ];
         format!("How far to trust it: {}.", Vec::from_iter(doubts.into_iter().flatten()).join("; "))
     }
+}
+
+/// On one line, so that it cannot pass for a part of the answer.
+pub(super) fn quoted(text: String) -> String {
+    let (kept, cut) =
+        text.split_at(text.char_indices().nth(MAX_QUOTED_CHARS).map_or(text.len(), |(at, _)| at));
+    kept.replace('\n', "\\n") + if cut.is_empty() { "" } else { "…" }
 }

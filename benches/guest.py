@@ -1,0 +1,116 @@
+#!/usr/bin/env python3
+"""Runs `record` with each kernel tracer in an emulated guest, checks what `why` then says, and measures the overhead.
+
+The guest is that of ../shared/lab, and has no network. Nothing is traced on this machine. The program
+is examples/rust, whose requests wait for a lock.
+"""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from timing import Verdicts, output_of, report
+
+ROOT = Path(__file__).resolve().parent.parent
+LAB = ROOT / "target/lab"
+TRACERS = ("lttng", "perf", "ftrace")
+KERNEL_OPTIONS = "console=ttyS0 quiet panic=-1 mitigations=off nosoftlockup tsc=reliable no_timer_check cryptomgr.notests"
+
+
+def build_image(binary: Path, scratch: Path) -> Path:
+    subprocess.run([ROOT / "../shared/lab/build.sh"], env=os.environ | {"LAB_WORK": str(LAB)}, check=True)
+    shop = ROOT / "target/shop"
+    subprocess.run(["cargo", "build", "--quiet", "--locked", "--target-dir", shop], cwd=ROOT / "examples/rust", check=True)
+    root = scratch / "root"
+    (root / "usr/bin").mkdir(parents=True)
+    shutil.copy(ROOT / "benches/guest/init", root)
+    shutil.copy(shop / "debug/shop", root / "usr/bin")
+    subprocess.run(["strip", binary, "-o", root / "usr/bin/tracefusion"], check=True)
+    for library in re.findall(r"=> (?:/usr)?(/\S+)", output_of("ldd", binary)):
+        (root / f"usr{library}").parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(library, root / f"usr{library}")
+    own = subprocess.run("find . | cpio --quiet -o -H newc -R 0:0", shell=True, cwd=root, capture_output=True, check=True)
+    image = scratch / "initramfs"
+    image.write_bytes(b"".join((LAB / name).read_bytes() for name in ("base.cpio", "tracers.cpio")) + own.stdout)
+    return image
+
+
+def run_guest(image: Path, out: Path) -> None:
+    """Its clock counts instructions, so that its times do not depend on this machine's load."""
+    system, disk = LAB / "sysroot", image.with_name("disk")
+    with open(disk, "wb") as file:
+        file.truncate(1 << 30)
+    libraries = system / "usr/lib/x86_64-linux-gnu"
+    options = f"""-L {system}/usr/share/qemu -L {system}/usr/share/seabios -nodefaults -no-user-config -no-reboot
+        -display none -nic none -accel tcg -cpu qemu64,+rdrand -smp 2 -m 3072 -icount shift=1,sleep=off
+        -serial file:{out}/console -kernel {LAB}/vmlinux -initrd {image} -drive if=virtio,format=raw,file={disk}"""
+    subprocess.run(
+        [system / "usr/bin/qemu-system-x86_64", *options.split(), "-append", KERNEL_OPTIONS],
+        env={"LD_LIBRARY_PATH": f"{libraries}:{system}/lib/x86_64-linux-gnu", "QEMU_MODULE_DIR": f"{libraries}/qemu"},
+        stdin=subprocess.DEVNULL,
+        timeout=1500,
+        check=True,
+    )
+    subprocess.run(["tar", "-xmf", disk, "--no-same-owner", "-C", out], check=True)
+
+
+def ended_well(out: Path, case: str, *expected: str) -> tuple[str, bool]:
+    said, changed = ((out / f"{case}.{kind}").read_text() for kind in ("txt", "diff"))
+    is_well = all(part in said for part in ("status 0", *expected)) and not changed
+    return f"{case} ends well and leaves tracing as it was" + ("" if is_well else f"\n{said}{changed}"), is_well
+
+
+def blames_holder(binary: Path, out: Path, case: str) -> tuple[str, bool]:
+    first = json.loads(output_of(binary, "why", out / case, "--format", "json"))[0]
+    is_right = (first["cause"], first["blamed_thread"], first["significant"]) == ("lock", "indexer", True)
+    has_function = case.startswith("ftrace") or first["function"] == "shop::rebuild_index"
+    return f"{case}: {first['summary']}", is_right and has_function
+
+
+def median_us(out: Path, case: str) -> int:
+    return int(re.findall(r"took (\d+)", (out / f"{case}.txt").read_text())[0])
+
+
+def requests(binary: Path, out: Path, case: str) -> int:
+    return len(output_of(binary, out / case, "--format", "ndjson", "-c", "FROM requests").splitlines())
+
+
+def tracer_checks(binary: Path, out: Path, tracer: str) -> Verdicts:
+    cases = (tracer, f"{tracer}-interrupted", f"{tracer}-snapshot")
+    for case in cases:
+        yield ended_well(out, case, "Recording the kernel")
+        yield blames_holder(binary, out, case)
+    whole, last = (requests(binary, out, case) for case in cases[1:])
+    yield f"the snapshot keeps {last} requests of about {whole}", last < whole * 0.7
+    traced, untraced = median_us(out, tracer), median_us(out, "none")
+    print(f"      the median request takes {traced} µs against {untraced}: {traced / untraced - 1:+.1%}")
+
+
+def other_checks(binary: Path, out: Path) -> Verdicts:
+    yield ended_well(out, "best", "with LTTng")
+    yield ended_well(out, "slow-span", "A slow span came")
+    yield ended_well(out, "unprivileged", "only spans are recorded", "it needs root")
+    yield "without rights, all spans are kept", requests(binary, out, "unprivileged") == 300
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--binary", type=Path, default=ROOT / "target/release/tracefusion")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="where to keep the recordings")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        out = (options.keep or Path(scratch) / "out").resolve()
+        out.mkdir()
+        run_guest(build_image(options.binary, Path(scratch)), out)
+        parts = [(tracer, tracer_checks(options.binary, out, tracer)) for tracer in TRACERS]
+        return report([*parts, ("others", other_checks(options.binary, out))])
+
+
+if __name__ == "__main__":
+    sys.exit(main())
