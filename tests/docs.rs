@@ -5,7 +5,7 @@ use std::fs;
 
 use tracefusion::TopicKind;
 
-use crate::support::{Sandbox, assert_contains, example, root};
+use crate::support::{Sandbox, assert_contains, root};
 
 /// The code blocks of one language in a page.
 fn blocks(page: &str, language: &str) -> Vec<String> {
@@ -26,7 +26,11 @@ fn pages() -> Vec<String> {
 
 fn checkout() -> Sandbox {
     let sandbox = Sandbox::new();
-    sandbox.write("examples/mutex.tar.zst", fs::read(example()).unwrap());
+    for name in
+        ["leak", "mutex", "neighbour", "v1", "v2"].map(|name| format!("examples/{name}.tar.zst"))
+    {
+        sandbox.write(&name, fs::read(root().join(&name)).unwrap());
+    }
     sandbox
 }
 
@@ -91,9 +95,56 @@ fn the_reference_is_current() {
             }
         }
     }
-    let path = root().join("docs/reference.md");
+    assert_current("docs/reference.md", &page);
+}
+
+fn assert_current(name: &str, page: &str) {
+    let path = root().join(name);
     if std::env::var_os("UPDATE_DOCS").is_some() {
-        fs::write(&path, &page).unwrap();
+        fs::write(&path, page).unwrap();
     }
     assert!(fs::read_to_string(path).unwrap() == page, "run `UPDATE_DOCS=1 cargo test reference`");
+}
+
+#[test]
+fn the_reference_of_commands_is_current() {
+    let mut page = "# Commands\n\nWhat `--help` prints. [The command line](cli.md) explains how the parts fit together.\n\
+        `UPDATE_DOCS=1 cargo test reference` generates this page from the code.\n"
+        .to_owned();
+    let (sandbox, mut pending) = (Sandbox::new(), vec![String::new()]);
+    while let Some(command) = pending.pop() {
+        let help =
+            sandbox.succeed(&Vec::from_iter(command.split_whitespace().chain(["-h"]))).stdout;
+        let listed = help
+            .lines()
+            .skip_while(|line| *line != "Commands:")
+            .skip(1)
+            .take_while(|line| !line.is_empty());
+        let names = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+        let names = Vec::from_iter(names.filter(|name| !["", "help"].contains(name)));
+        pending.extend(names.iter().rev().map(|name| format!("{command} {name}")));
+        // The options that many commands share are shown once.
+        let own =
+            help.split("\nReading traces:").next().filter(|_| !command.is_empty()).unwrap_or(&help);
+        write!(page, "\n## `tracefusion{command}`\n\n```text\n{own}```\n").unwrap();
+    }
+    assert_current("docs/commands.md", &page);
+}
+
+/// Each command that is followed by its output prints that, up to the SQL.
+#[test]
+fn the_tutorial_shows_what_its_commands_print() {
+    let (sandbox, text) =
+        (checkout(), fs::read_to_string(root().join("docs/tutorial.md")).unwrap());
+    let pairs = text
+        .split("```sh\ntracefusion ")
+        .skip(1)
+        .filter_map(|rest| rest.split_once("\n```\n\n```text\n"));
+    let pairs = Vec::from_iter(pairs.filter(|(command, _)| !command.contains('\n')));
+    assert!(pairs.len() >= 4);
+    for (command, rest) in pairs {
+        let words = shlex::split(command).unwrap();
+        let printed = sandbox.succeed(&Vec::from_iter(words.iter().map(String::as_str))).stdout;
+        assert_contains(&printed, rest.split("```").next().unwrap());
+    }
 }

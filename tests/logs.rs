@@ -1,9 +1,7 @@
 //! Reading logs.
 
-use std::io::Write;
-
 use crate::support::leaky::Leaky;
-use crate::support::{Sandbox, assert_contains, fixture};
+use crate::support::{Sandbox, assert_contains, fixture, gzip};
 
 const ENTRIES: &str = "SELECT to_char(to_timestamp_nanos(ts), '%m-%d %H:%M:%S%.3f'), level, message FROM logs ORDER BY line";
 
@@ -98,9 +96,7 @@ fn an_entry_has_its_later_lines_and_a_request_its_path() {
 #[test]
 fn rotated_files_are_one_log_whose_ids_are_those_of_any_import() {
     let (sandbox, lines) = (Leaky::sandbox(), Leaky::new().log);
-    let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    packed.write_all(lines[..1000].concat().as_bytes()).unwrap();
-    sandbox.write("rotated/app.log.2.gz", packed.finish().unwrap());
+    sandbox.write("rotated/app.log.2.gz", gzip(lines[..1000].concat()));
     sandbox.write("rotated/app.log.1", lines[1000..2000].concat());
     sandbox.write("rotated/app.log", lines[2000..].concat());
     let sql = "SELECT template_id, template, count(*), max(ts) FROM logs GROUP BY 1, 2 ORDER BY 1";

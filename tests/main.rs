@@ -24,6 +24,8 @@ mod logs;
 mod monitor;
 mod pictures;
 mod recipes;
+#[cfg(target_os = "linux")]
+mod record;
 mod remote;
 mod schedules;
 mod shell;

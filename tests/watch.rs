@@ -1,12 +1,11 @@
 //! `watch` and `mark`, over files and over HTTP.
 
 use std::fs;
-use std::io::Write;
 use std::process::Stdio;
 
 use crate::support::leaky::{GUILTY, Leaky};
 use crate::support::servers::{Process, free_port, http, wait_until};
-use crate::support::{Outcome, Sandbox, assert_contains};
+use crate::support::{Outcome, Sandbox, assert_contains, gzip};
 
 const ALL: &str =
     "SELECT ts, message FROM logs UNION ALL SELECT ts, value::text FROM counters ORDER BY 1, 2";
@@ -17,12 +16,6 @@ fn arguments<'a>(sources: &[&'a str], more: &[&'a str]) -> Vec<&'a str> {
 
 fn once(sandbox: &Sandbox, sources: &[&str]) -> Outcome {
     sandbox.run(&arguments(sources, &["--once"]))
-}
-
-fn gzip(text: &str) -> Vec<u8> {
-    let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    packed.write_all(text.as_bytes()).unwrap();
-    packed.finish().unwrap()
 }
 
 /// Each fetch is a new process, and between them the files in `live` grow, rotate and start again.
@@ -40,8 +33,8 @@ fn follow_through_rotation(sandbox: &Sandbox, sources: [&str; 2]) {
     fetch(&[("app.log", lines(0..800).into())]);
     fetch(&[("app.log.1", lines(0..1000).into()), ("app.log", lines(1000..1200).into())]);
     fetch(&[
-        ("app.log.3.gz", gzip(&lines(0..1000))),
-        ("app.log.2.gz", gzip(&lines(1000..1500))),
+        ("app.log.3.gz", gzip(lines(0..1000))),
+        ("app.log.2.gz", gzip(lines(1000..1500))),
         ("app.log.1", lines(1500..1600).into()),
         ("app.log", lines(1600..2500).into()),
     ]);

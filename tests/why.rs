@@ -95,3 +95,29 @@ fn a_remote_service_without_spans_is_followed_through_its_packets() {
     assert!(cause["share"].as_f64() > Some(0.85), "{cause}");
     assert_contains(cause["summary"].as_str().unwrap(), "waits for indexer");
 }
+
+#[test]
+fn a_slow_query_is_named_without_its_values() {
+    let sandbox = Sandbox::new();
+    for (name, slow_ms) in [("v1", 2), ("v2", 9)] {
+        let request = |id: u32| {
+            let start = 1_710_669_723_000 + u64::from(id) * 100;
+            format!(
+                "{name}{id},1,,GET,{start},20,\n{name}{id},2,1,SELECT,{start},{},SELECT a FROM t1 WHERE id = {id}\n{name}{id},3,1,SELECT,{},{slow_ms},SELECT b FROM t2 WHERE c = 'it''s {id}' AND d = $1\n",
+                1 + id % 3,
+                start + 5
+            )
+        };
+        let header = "trace_id,span_id,parent_id,name,start_ms,duration_ms,db.statement\n";
+        sandbox.write(name, header.to_owned() + &(0..40).map(request).collect::<String>());
+    }
+    let said = sandbox.succeed(&["why", "v1", "v2"]).stdout;
+    assert_contains(&said, "Most of that is the query `SELECT b FROM t2 WHERE c = ? AND d = $1`.");
+}
+
+#[test]
+fn the_demo_needs_no_files() {
+    let sandbox = Sandbox::new();
+    assert_contains(&sandbox.succeed(&["demo"]).stdout, "held by thread indexer");
+    assert_eq!(sandbox.rows(&["demo"], "SELECT count(*) FROM requests"), ["300"]);
+}

@@ -135,9 +135,17 @@ pub fn symbol_listing(bytes: &[u8]) {
 
 /// The whole of an import: recognising, unpacking, any reader, the models and the store.
 pub fn import(bytes: &[u8]) {
+    import_with(bytes, ReadOptions::new());
+}
+
+/// The same, with any text taken for a log.
+pub fn log(bytes: &[u8]) {
+    import_with(bytes, ReadOptions::new().log_format("text").timezone("Europe/Paris"));
+}
+
+fn import_with(bytes: &[u8], reading: ReadOptions) {
     with_file(bytes, |_, directory| {
-        let (store, options) =
-            (TempDir::new().ok()?, ImportOptions::new(ReadOptions::new()).name("fuzzed"));
+        let (store, options) = (TempDir::new().ok()?, ImportOptions::new(reading).name("fuzzed"));
         RUNTIME.with(|runtime| {
             runtime.as_ref()?.block_on(crate::import([directory], store.path(), &options)).ok()
         })

@@ -6,6 +6,7 @@ pub mod simulator;
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -93,7 +94,8 @@ impl Sandbox {
         let mut command = Command::new(program);
         command.current_dir(self.work.path()).env_clear().env("TERM", "xterm");
         command.env("HOME", self.home.path()).env("TRACEFUSION_CACHE_DIR", self.cache());
-        command.envs(&self.variables);
+        // An S3 client with no keys would otherwise ask the machine's metadata service for some.
+        command.env("AWS_EC2_METADATA_DISABLED", "true").envs(&self.variables);
         command
     }
 
@@ -141,6 +143,12 @@ impl Sandbox {
         let sources = paths.iter().map(|path| Source::new(self.path(path)));
         Engine::open(sources, &ReadOptions::new().cache(self.cache())).await.unwrap()
     }
+}
+
+pub fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    packed.write_all(bytes.as_ref()).unwrap();
+    packed.finish().unwrap()
 }
 
 #[track_caller]

@@ -60,9 +60,10 @@ impl Engine {
                     own.into_iter().zip(COLOURS.into_iter().chain(std::iter::repeat("#666"))),
                 ));
         }
+        let others = Vec::from_iter(others.iter().filter(|it| it.is_plausible).take(MAX_OTHERS));
         if !others.is_empty() {
             body += "<h2>Not significant</h2>\n<p class=\"faint\">The next in rank, which chance, warming up or another event explains.</p>\n";
-            body += &list("others", others.iter().take(MAX_OTHERS).map(|it| (it, "#bbb")));
+            body += &list("others", others.into_iter().map(|it| (it, "#bbb")));
         }
         body += &format!("<h2>The same in SQL</h2>\n<pre>{};</pre>\n", escape(diagnosis.sql()));
         Ok(page::html("What moves the counter", STYLE, &body))
@@ -138,11 +139,12 @@ impl Plot {
     }
 
     fn svg(&self, diagnosis: &CounterDiagnosis) -> String {
-        let levels = || self.columns.iter().flat_map(|(_, levels)| *levels);
+        // The climb of a start-up would flatten all that follows.
+        let levels = || self.columns.iter().skip(self.columns.len() / 50).flat_map(|(_, levels)| *levels);
         let (low, high) =
             (levels().reduce(f64::min).unwrap_or(0.0), levels().reduce(f64::max).unwrap_or(0.0));
         let y = |level: f64| {
-            HEIGHT as f64 * (1.0 - (level - low) / (high - low).max(f64::MIN_POSITIVE))
+            HEIGHT as f64 * (1.0 - (level.max(low).min(high) - low) / (high - low).max(f64::MIN_POSITIVE))
         };
         let (bottom, mut svg) = (HEIGHT + 28 + LANE * self.marks.len(), String::new());
         for quarter in 0..=4 {

@@ -67,6 +67,7 @@ pub(crate) struct Suspect {
     pub verdict: String,
     pub twin: Option<String>,
     pub is_significant: bool,
+    pub is_plausible: bool,
 }
 
 pub(super) async fn names(engine: &Engine) -> Result<Vec<String>> {
@@ -170,6 +171,7 @@ impl CounterDiagnosis {
                     (100.0 * number("confidence")).min(99.0)
                 ),
                 twin: text("twin").map(quoted),
+                is_plausible: number("confidence") >= 0.05,
                 is_significant: number("significant") == 1.0,
             }
         })

@@ -33,11 +33,13 @@ pub async fn behind(
         return Ok(None);
     }
     let side = |side, sign| {
-        format!("SELECT recording, trace_id, {sign}1.0 / count(*) OVER () AS weight FROM {side}")
+        format!(
+            "SELECT recording AS run, trace_id AS request, {sign}1.0 / count(*) OVER () AS weight FROM {side}"
+        )
     };
     let sql = format!(
         "{} SELECT regexp_replace(statement, {}, '${{1}}?', 'g') AS statement, sum(duration_ns * weight) AS delta_ns
-         FROM ({spans}) JOIN ({} UNION ALL {}) USING (recording, trace_id)
+         FROM ({spans}) JOIN ({} UNION ALL {}) ON recording = run AND trace_id = request
          WHERE service = {} GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 1",
         groups.with(),
         literal(VALUE),

@@ -144,5 +144,5 @@ impl Diagnosis {
 pub(super) fn quoted(text: String) -> String {
     let (kept, cut) =
         text.split_at(text.char_indices().nth(MAX_QUOTED_CHARS).map_or(text.len(), |(at, _)| at));
-    kept.replace('\n', "\\n") + if cut.is_empty() { "" } else { "…" }
+    kept.replace('\n', "\\n").replace('\t', " ") + if cut.is_empty() { "" } else { "…" }
 }
