@@ -24,9 +24,15 @@ KERNEL_OPTIONS = "console=ttyS0 quiet panic=-1 mitigations=off nosoftlockup tsc=
 
 
 def build_image(binary: Path, scratch: Path) -> Path:
-    subprocess.run([ROOT / "../shared/lab/build.sh"], env=os.environ | {"LAB_WORK": str(LAB)}, check=True)
+    subprocess.run(
+        [ROOT / "../shared/lab/build.sh"], env=os.environ | {"LAB_WORK": str(LAB)}, check=True
+    )
     shop = ROOT / "target/shop"
-    subprocess.run(["cargo", "build", "--quiet", "--locked", "--target-dir", shop], cwd=ROOT / "examples/rust", check=True)
+    subprocess.run(
+        ["cargo", "build", "--quiet", "--locked", "--target-dir", shop],
+        cwd=ROOT / "examples/rust",
+        check=True,
+    )
     root = scratch / "root"
     (root / "usr/bin").mkdir(parents=True)
     shutil.copy(ROOT / "benches/guest/init", root)
@@ -35,9 +41,17 @@ def build_image(binary: Path, scratch: Path) -> Path:
     for library in re.findall(r"=> (?:/usr)?(/\S+)", output_of("ldd", binary)):
         (root / f"usr{library}").parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(library, root / f"usr{library}")
-    own = subprocess.run("find . | cpio --quiet -o -H newc -R 0:0", shell=True, cwd=root, capture_output=True, check=True)
+    own = subprocess.run(
+        "find . | cpio --quiet -o -H newc -R 0:0",
+        shell=True,
+        cwd=root,
+        capture_output=True,
+        check=True,
+    )
     image = scratch / "initramfs"
-    image.write_bytes(b"".join((LAB / name).read_bytes() for name in ("base.cpio", "tracers.cpio")) + own.stdout)
+    image.write_bytes(
+        b"".join((LAB / name).read_bytes() for name in ("base.cpio", "tracers.cpio")) + own.stdout
+    )
     return image
 
 
@@ -52,7 +66,10 @@ def run_guest(image: Path, out: Path) -> None:
         -serial file:{out}/console -kernel {LAB}/vmlinux -initrd {image} -drive if=virtio,format=raw,file={disk}"""
     subprocess.run(
         [system / "usr/bin/qemu-system-x86_64", *options.split(), "-append", KERNEL_OPTIONS],
-        env={"LD_LIBRARY_PATH": f"{libraries}:{system}/lib/x86_64-linux-gnu", "QEMU_MODULE_DIR": f"{libraries}/qemu"},
+        env={
+            "LD_LIBRARY_PATH": f"{libraries}:{system}/lib/x86_64-linux-gnu",
+            "QEMU_MODULE_DIR": f"{libraries}/qemu",
+        },
         stdin=subprocess.DEVNULL,
         timeout=1500,
         check=True,
@@ -63,12 +80,18 @@ def run_guest(image: Path, out: Path) -> None:
 def ended_well(out: Path, case: str, *expected: str) -> tuple[str, bool]:
     said, changed = ((out / f"{case}.{kind}").read_text() for kind in ("txt", "diff"))
     is_well = all(part in said for part in ("status 0", *expected)) and not changed
-    return f"{case} ends well and leaves tracing as it was" + ("" if is_well else f"\n{said}{changed}"), is_well
+    return f"{case} ends well and leaves tracing as it was" + (
+        "" if is_well else f"\n{said}{changed}"
+    ), is_well
 
 
 def blames_holder(binary: Path, out: Path, case: str) -> tuple[str, bool]:
     first = json.loads(output_of(binary, "why", out / case, "--format", "json"))[0]
-    is_right = (first["cause"], first["blamed_thread"], first["significant"]) == ("lock", "indexer", True)
+    is_right = (first["cause"], first["blamed_thread"], first["significant"]) == (
+        "lock",
+        "indexer",
+        True,
+    )
     has_function = case.startswith("ftrace") or first["function"] == "shop::rebuild_index"
     return f"{case}: {first['summary']}", is_right and has_function
 
@@ -78,7 +101,9 @@ def median_us(out: Path, case: str) -> int:
 
 
 def requests(binary: Path, out: Path, case: str) -> int:
-    return len(output_of(binary, out / case, "--format", "ndjson", "-c", "FROM requests").splitlines())
+    return len(
+        output_of(binary, out / case, "--format", "ndjson", "-c", "FROM requests").splitlines()
+    )
 
 
 def tracer_checks(binary: Path, out: Path, tracer: str) -> Verdicts:
@@ -89,7 +114,9 @@ def tracer_checks(binary: Path, out: Path, tracer: str) -> Verdicts:
     whole, last = (requests(binary, out, case) for case in cases[1:])
     yield f"the snapshot keeps {last} requests of about {whole}", last < whole * 0.7
     traced, untraced = median_us(out, tracer), median_us(out, "none")
-    print(f"      the median request takes {traced} µs against {untraced}: {traced / untraced - 1:+.1%}")
+    print(
+        f"      the median request takes {traced} µs against {untraced}: {traced / untraced - 1:+.1%}"
+    )
 
 
 def other_checks(binary: Path, out: Path) -> Verdicts:

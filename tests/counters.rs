@@ -7,6 +7,7 @@ fn every_layout_gives_the_same_readings() {
     let files = [
         "timestamp,heap_bytes\n2024-03-17T10:02:03Z,1234.5\n2024-03-17T10:02:04Z,2000\n",
         "\u{feff}Heap of web-1;\r\n;\r\nDate;Time;heap_bytes\r\n17.03.2024;10:02:03;1.234,5\r\n17.03.2024;10:02:04;2.000\r\n;;\r\n",
+        "time,heap_bytes\n-,[bytes]\n1710669723,1234.5\n1710669724,2000\n",
         "time\tmetric\tvalue\n1710669723\theap_bytes\t1234.5\n1710669724\theap_bytes\t2e3\n",
         "\"Time\",\"heap_bytes\"\n2024-03-17 10:02:03,1.2345 kB\n2024-03-17 10:02:04,2 kB\n",
         r#"{"status":"success","data":{"resultType":"matrix","result":[{"metric":{"__name__":"heap_bytes"},"values":[[1710669723,"1234.5"],[1710669724,"2000"],[1710669725,"NaN"]]}]}}"#,

@@ -109,3 +109,17 @@ fn system_call_stacks_name_the_sleeper_without_traced_calls() {
     let sql = "SELECT count(*) FROM stacks WHERE array_has(stack, 'await_snapshot') AND NOT array_has(kernel_stack, 'do_nanosleep')";
     assert_eq!(sandbox.rows(&["sleep"], sql), ["0"]);
 }
+
+#[test]
+fn a_tick_is_a_sample_and_a_copy_of_maps_says_where_files_are() {
+    let sandbox = Sandbox::new();
+    let events = "0 0 lttng_statedump_process_state tid=10 pid=10 name=server status=1
+        10 0 sched_switch prev_tid=0 prev_state=0 next_tid=10
+        20 0 timer_hrtimer_expire_entry callstack_user=[8200,4100]
+        21 0 timer_hrtimer_expire_exit
+        50 0 sched_switch prev_tid=10 prev_state=1 next_tid=0";
+    crate::support::ctf::write(&sandbox.path("run"), events);
+    sandbox.write("run/10.maps", "1000-2000 r-xp 00000000 08:01 7    /srv/my server\n2000-3000 r-xp 00001000 08:01 8 /lib/libz.so\n");
+    let sql = "SELECT stack, sum(duration_ns) FROM stacks WHERE sampled GROUP BY 1";
+    assert_eq!(sandbox.rows(&["run"], sql), ["[my server];[libz.so],40"]);
+}

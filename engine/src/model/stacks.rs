@@ -13,7 +13,7 @@ use tracefusion_udfs::schema::{Table, Tid};
 use crate::error::Result;
 use crate::import::Import;
 use crate::names::Names;
-use crate::record::{Departure, Frame, KernelAction, Stack};
+use crate::record::{Departure, Frame, Interrupt, KernelAction, Stack};
 use crate::store::arrays::{constant, int32s, period_columns};
 use crate::store::{IntervalRow, IntervalSink};
 use crate::symbols::AddressSpaces;
@@ -188,6 +188,11 @@ impl Stacks {
         }
         let Some((trail, sink)) = self.trail(tid) else { return };
         match *action {
+            // A tick comes wherever the thread happens to be, as a profiler's does.
+            KernelAction::InterruptEntry { level: Interrupt::TimerCallback, .. } => {
+                seen.into_iter()
+                    .for_each(|seen| self.sample(now, tid, seen, super::USUAL_SAMPLING_PERIOD_NS));
+            }
             KernelAction::SyscallEntry { .. } => {
                 trail.stop_running(now, sink);
                 trail.pause = Some(Pause { start: now, seen, is_syscall: true, left_cpu: false });

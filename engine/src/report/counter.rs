@@ -140,11 +140,13 @@ impl Plot {
 
     fn svg(&self, diagnosis: &CounterDiagnosis) -> String {
         // The climb of a start-up would flatten all that follows.
-        let levels = || self.columns.iter().skip(self.columns.len() / 50).flat_map(|(_, levels)| *levels);
+        let levels =
+            || self.columns.iter().skip(self.columns.len() / 50).flat_map(|(_, levels)| *levels);
         let (low, high) =
             (levels().reduce(f64::min).unwrap_or(0.0), levels().reduce(f64::max).unwrap_or(0.0));
         let y = |level: f64| {
-            HEIGHT as f64 * (1.0 - (level.max(low).min(high) - low) / (high - low).max(f64::MIN_POSITIVE))
+            HEIGHT as f64
+                * (1.0 - (level.max(low).min(high) - low) / (high - low).max(f64::MIN_POSITIVE))
         };
         let (bottom, mut svg) = (HEIGHT + 28 + LANE * self.marks.len(), String::new());
         for quarter in 0..=4 {

@@ -144,11 +144,11 @@ async fn capture(record: &Record, directory: &Path, stop: &mut Stop) -> Result<E
         }
         never = tracing.follow_processes() => match never {},
     };
+    receiver.freeze();
     tracing.note_processes();
     // A ring would lose what it was stopped for. Any other trace should cover every span.
     if record.snapshot.is_some() {
         tracing.stop();
-        receiver.stop_forgetting();
     }
     if let Some(child) = child {
         child.end(cause, stop).await?;

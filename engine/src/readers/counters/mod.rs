@@ -30,48 +30,61 @@ pub struct Sheet {
     columns: Columns,
 }
 
+fn filled(row: &[String]) -> usize {
+    row.iter().filter(|cell| !cell.is_empty()).count()
+}
+
+fn is_value(cell: &str) -> bool {
+    cell.starts_with(|c: char| c.is_ascii_digit())
+}
+
+/// The row's units, if it has nothing else.
+fn units(row: &[String]) -> Option<Vec<&str>> {
+    let bare = row.iter().map(|cell| cell.trim_matches(['(', ')', '[', ']', '-']));
+    bare.map(|unit| (unit.is_empty() || numbers::is_unit(unit)).then_some(unit)).collect()
+}
+
+/// If the row `at` is a header, the names of the columns and the first row of values.
+fn header(rows: &[Vec<String>], at: usize) -> Option<(Vec<String>, usize)> {
+    let (mut names, units) = (rows[at].clone(), units(rows.get(at + 1)?));
+    let start = at + 1 + usize::from(units.is_some());
+    let first = rows[start..].iter().find(|row| filled(row) > 0)?;
+    let is_header = names.iter().filter(|cell| is_value(cell)).count() * 2 < filled(&names)
+        && filled(first) <= filled(&names) + 1
+        && first.iter().any(|cell| is_value(cell));
+    for (name, unit) in names.iter_mut().zip(units.into_iter().flatten()) {
+        if !unit.is_empty() {
+            *name += &format!(" ({unit})");
+        }
+    }
+    is_header.then_some((names, start))
+}
+
 impl Sheet {
     pub fn recognise(head: &[u8], given: Option<&Spelling>) -> Option<Self> {
         let text = text::decode(head);
         SEPARATORS.into_iter().filter(|separator| text.contains(separator)).find_map(|separator| {
             let rows: Vec<_> =
                 csv_rows(&text[..], separator).take(SURVEYED_ROWS).map_while(Result::ok).collect();
-            let filled = |row: &[String]| row.iter().filter(|cell| !cell.is_empty()).count();
-            let is_value = |cell: &String| cell.starts_with(|c: char| c.is_ascii_digit());
-            let under = |names: &[String], skipped: usize| {
-                let values: Vec<_> = rows[skipped..]
-                    .iter()
-                    .filter(|row| filled(row) > 0 && **row != names)
-                    .cloned()
-                    .collect();
-                let fitting = values
-                    .iter()
-                    .filter(|row| row.len() >= filled(names) && filled(row) <= names.len())
-                    .count();
-                let is_table =
-                    (2..MAX_COLUMNS).contains(&names.len()) && fitting * 2 > values.len();
-                Some(Self {
-                    separator,
-                    skipped,
-                    columns: is_table.then(|| Columns::new(names, &values, separator, given))??,
-                })
-            };
-            let is_header = |at: &usize| {
-                let (row, next) = (&rows[*at], rows[*at + 1..].iter().find(|row| filled(row) > 0));
-                row.iter().filter(|cell| is_value(cell)).count() * 2 < filled(row)
-                    && next.is_some_and(|next| {
-                        filled(next) <= filled(row) + 1 && next.iter().any(is_value)
-                    })
+            let under = |(names, skipped): (Vec<String>, usize)| {
+                let values = rows[skipped..].iter().filter(|row| filled(row) > 0 && **row != names);
+                let values: Vec<_> = values.cloned().collect();
+                let fits =
+                    |row: &&Vec<_>| row.len() >= filled(&names) && filled(row) <= names.len();
+                let is_table = (2..MAX_COLUMNS).contains(&names.len())
+                    && values.iter().filter(fits).count() * 2 > values.len();
+                let columns =
+                    is_table.then(|| Columns::new(&names, &values, separator, given))??;
+                Some(Self { separator, skipped, columns })
             };
             let unnamed = || {
-                let names = (0..rows.first()?.len())
-                    .map(|at| if at == 1 { "value".into() } else { format!("column_{}", at + 1) });
-                under(&names.collect::<Vec<_>>(), 0)
-                    .filter(|it| it.columns.with_role(Role::Label).next().is_none())
+                let name = |at| if at == 1 { "value".into() } else { format!("column_{}", at + 1) };
+                let sheet = under(((0..rows.first()?.len()).map(name).collect(), 0));
+                sheet.filter(|it| it.columns.with_role(Role::Label).next().is_none())
             };
             (0..rows.len().min(MAX_TITLE_ROWS))
-                .filter(is_header)
-                .find_map(|at| under(&rows[at], at + 1))
+                .filter_map(|at| header(&rows, at))
+                .find_map(under)
                 .or_else(unnamed)
         })
     }
@@ -170,7 +183,7 @@ impl Sheet {
                 columns.with_role(Role::Value).filter_map(|at| Some((at, row.get(at)?))).enumerate()
             {
                 let Some((value, unit)) = columns.decimal.read(cell) else {
-                    bad_cells.add(number, cell.contains(|c: char| c.is_ascii_digit()));
+                    bad_cells.add(number, cell.contains(char::is_numeric));
                     continue;
                 };
                 series.resize(series.len().max(place + 1), None);

@@ -28,6 +28,10 @@ const UNITS: [(&str, &str, f64); 17] = [
     ("%", "percent", 1.0),
 ];
 
+pub fn is_unit(text: &str) -> bool {
+    UNITS.iter().any(|(name, ..)| name.eq_ignore_ascii_case(text))
+}
+
 fn split_unit(cell: &str) -> (&str, &str) {
     let digits = cell.trim_end_matches(|c: char| c.is_alphabetic() || c == '%');
     (digits.trim_end(), &cell[digits.len()..])

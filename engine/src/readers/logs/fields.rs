@@ -198,7 +198,7 @@ pub fn entry(mut fields: Fields<'_>, ts: Option<i64>) -> Entry<'_> {
     ts.and_then(|_| take(&mut fields, TIMES));
     let level = position(&fields, LEVELS).and_then(|at| {
         let text = &fields[at].1;
-        let level = levels::named(text)
+        let level = levels::named(text.trim())
             .or(levels::lettered(text))
             .or(text.parse().ok().map(levels::numbered));
         level.inspect(|_| drop(fields.remove(at)))

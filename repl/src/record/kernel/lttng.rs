@@ -10,9 +10,9 @@ use super::steps::{Plan, Service, Step, command, words};
 use super::symbols::Needs;
 use super::{Settings, is_abandoned, is_root, own_name, require_program};
 
-/// Their stacks show where a thread waits, where it wakes another, and at each tick where it runs.
-const WITH_STACKS: &str = "sched_switch,sched_waking,timer_hrtimer_expire_entry";
-const OTHERS: &str = "sched_wakeup*,sched_process_*,sched_migrate_task,irq_*,x86_irq_vectors_*_entry,x86_irq_vectors_*_exit,timer_hrtimer_expire_exit,block_rq_*,net_dev_queue,net_if_receive_skb,lttng_statedump_*";
+/// Their stacks show where a thread waits, and at each tick where it runs.
+const WITH_STACKS: &str = "sched_switch,timer_hrtimer_expire_entry";
+const OTHERS: &str = "sched_wak*,sched_process_*,sched_migrate_task,irq_*,x86_irq_vectors_*_entry,x86_irq_vectors_*_exit,timer_hrtimer_expire_exit,block_rq_*,net_dev_queue,net_if_receive_skb,lttng_statedump_*";
 const USER: &str =
     "jaeger_ust:*,opentelemetry:*,lttng_ust_cyg_profile:*,lttng_ust_statedump:*,lttng_ust_lib:*";
 const SUBBUFFERS: usize = 16;

@@ -8,13 +8,10 @@ use super::steps::{Plan, Service, command, complaint, shown, words};
 use super::symbols::Needs;
 use super::{Settings, is_root, require_program};
 
-/// These have stacks, which show where a thread runs, where it waits and where it wakes another.
-const WITH_STACKS: [&str; 3] = [
-    "cpu-clock/period=1000000,call-graph=fp/",
-    "sched:sched_switch/call-graph=fp/",
-    "sched:sched_waking/call-graph=fp/",
-];
-const OTHERS: &str = "sched:sched_wakeup*,sched:sched_process_*,sched:sched_migrate_task,irq:*,timer:hrtimer_expire_*,block:block_rq_*";
+/// Their stacks show where a thread runs, and where it waits.
+const WITH_STACKS: [&str; 2] =
+    ["cpu-clock/period=1000000,call-graph=fp/", "sched:sched_switch/call-graph=fp/"];
+const OTHERS: &str = "sched:sched_wak*,sched:sched_process_*,sched:sched_migrate_task,irq:*,timer:hrtimer_expire_*,block:block_rq_*";
 
 pub fn plan(settings: &Settings) -> Result<Plan, String> {
     require_program("perf", "linux-perf or linux-tools")?;

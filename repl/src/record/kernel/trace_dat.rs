@@ -1,7 +1,7 @@
 //! Writes ftrace's pages as a `trace.dat` of version 6, with what is needed to decode and place them.
 
 use std::fs::{self, File};
-use std::io::{self, Seek, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -18,11 +18,16 @@ fn count(count: usize) -> [u8; 4] {
     (count as u32).to_ne_bytes()
 }
 
+/// Some of these files answer only the first read, so that must be a large one.
+fn read_at_once(path: &Path) -> io::Result<Vec<u8>> {
+    io::BufReader::with_capacity(64 << 10, File::open(path)?).bytes().collect()
+}
+
 /// Of one event, or of all in a system, each with its size, after their count.
 fn formats(events: &Path) -> Vec<u8> {
     let members = fs::read_dir(events).into_iter().flatten().flatten().map(|member| member.path());
     let all =
-        members.chain([events.into()]).filter_map(|event| fs::read(event.join("format")).ok());
+        members.chain([events.into()]).filter_map(|event| read_at_once(&event.join("format")).ok());
     let all: Vec<_> = all.map(|format| with_size(&format)).collect();
     [&count(all.len())[..], &all.concat()].concat()
 }
@@ -54,7 +59,7 @@ pub fn write(
     );
     for name in ["header_page", "header_event"] {
         head.extend(
-            [name.as_bytes(), b"\0", &with_size(&fs::read(directory.join(name))?)].concat(),
+            [name.as_bytes(), b"\0", &with_size(&read_at_once(&directory.join(name))?)].concat(),
         );
     }
     head.extend(formats(&directory.join("ftrace/print")).into_iter().chain(count(events.len())));

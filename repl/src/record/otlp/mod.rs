@@ -92,8 +92,8 @@ impl Receiver {
         self.spool.slow_span.notified().await;
     }
 
-    pub fn stop_forgetting(&self) {
-        self.spool.stop_forgetting();
+    pub fn freeze(&self) {
+        self.spool.freeze();
     }
 
     pub fn finish(self) -> Result<()> {

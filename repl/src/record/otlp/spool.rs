@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use prost::Message;
 use serde_json::Value;
@@ -72,22 +72,20 @@ struct SpanTimes {
     end: u64,
 }
 
-/// Each item's duration in nanoseconds, which is zero for all but spans.
-fn protobuf_items(signal: Signal, body: &[u8]) -> Option<Vec<u64>> {
+/// Each item's times, which are zero for all but spans.
+fn protobuf_items(signal: Signal, body: &[u8]) -> Option<Vec<SpanTimes>> {
     let scopes =
         Export::decode(body).ok()?.resources.into_iter().flat_map(|resource| resource.parts);
     let scopes: Vec<_> =
         scopes.map(|scope| Level::decode(&scope[..]).ok()).collect::<Option<_>>()?;
-    let duration = |item: Vec<u8>| match signal {
-        Signal::Traces => {
-            SpanTimes::decode(&item[..]).ok().map(|span| span.end.saturating_sub(span.start))
-        }
-        _ => Some(0),
+    let times = |item: Vec<u8>| match signal {
+        Signal::Traces => SpanTimes::decode(&item[..]).ok(),
+        _ => Some(SpanTimes::default()),
     };
-    scopes.into_iter().flat_map(|scope| scope.parts).map(duration).collect()
+    scopes.into_iter().flat_map(|scope| scope.parts).map(times).collect()
 }
 
-fn json_items(signal: Signal, document: &Value) -> Vec<u64> {
+fn json_items(signal: Signal, document: &Value) -> Vec<SpanTimes> {
     fn under<'a>(value: &'a Value, key: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
         value[key].as_array().into_iter().flatten()
     }
@@ -100,7 +98,10 @@ fn json_items(signal: Signal, document: &Value) -> Vec<u64> {
     let items =
         under(document, resources).flat_map(|it| under(it, scopes)).flat_map(|it| under(it, items));
     items
-        .map(|span| time(&span["endTimeUnixNano"]).saturating_sub(time(&span["startTimeUnixNano"])))
+        .map(|span| SpanTimes {
+            start: time(&span["startTimeUnixNano"]),
+            end: time(&span["endTimeUnixNano"]),
+        })
         .collect()
 }
 
@@ -108,6 +109,8 @@ fn json_items(signal: Signal, document: &Value) -> Vec<u64> {
 struct State {
     /// With a snapshot, how long a record is kept.
     memory: Option<Duration>,
+    /// In nanoseconds since 1970, when the snapshot was taken.
+    frozen_at: Option<u128>,
     /// With their files.
     ring: VecDeque<(Instant, PathBuf, Vec<u8>)>,
     bytes: usize,
@@ -141,7 +144,7 @@ impl Spool {
     }
 
     pub fn add(&self, signal: Signal, encoding: Encoding, body: &[u8]) -> Result<(), Refusal> {
-        let (durations, extension, record) = match encoding {
+        let (items, extension, record) = match encoding {
             Encoding::Json => {
                 let document = serde_json::from_slice(body)
                     .ok()
@@ -158,9 +161,14 @@ impl Spool {
                 )
             }
         };
-        let Some(longest) = durations.into_iter().max() else { return Ok(()) };
+        let Some(longest) = items.iter().map(|it| it.end.saturating_sub(it.start)).max() else {
+            return Ok(());
+        };
         let (path, mut state) =
             (self.directory.join(format!("{signal:?}.{extension}").to_lowercase()), self.state());
+        if state.frozen_at.is_some_and(|end| items.iter().all(|it| u128::from(it.start) > end)) {
+            return Ok(());
+        }
         if state.is_finished || state.bytes + record.len() > MAX_FILE_BYTES {
             return Err(Refusal::Room);
         }
@@ -182,11 +190,12 @@ impl Spool {
         *self.state().refusals.entry(refusal).or_default() += 1;
     }
 
-    /// What came before now stays, however long the command takes to end.
-    pub fn stop_forgetting(&self) {
+    /// With a snapshot, the spans from before now stay, and later ones are left out.
+    pub fn freeze(&self) {
         let mut state = self.state();
         state.forget();
         state.memory = state.memory.and(Some(Duration::MAX));
+        state.frozen_at = state.memory.and(UNIX_EPOCH.elapsed().ok()).map(|now| now.as_nanos());
     }
 
     pub fn finish(&self) -> Result<()> {

@@ -37,12 +37,12 @@ pub struct Key<'a> {
 
 /// The program's own innermost function. A stack also has the library code that makes a system call.
 pub fn own_functions(contexts: &Contexts, functions: Context, syscall: Option<Frame>) -> Context {
+    const LIBRARIES: [&str; 4] = ["__", "pthread_", "std::", "core::"];
     let is_plumbing = |name: &str| {
         let is_wrapper = |syscall| {
             let syscall = contexts.name(syscall);
             syscall.contains(name)
-                || name.starts_with("__")
-                || name.starts_with("pthread_")
+                || LIBRARIES.iter().any(|prefix| name.trim_start_matches('<').starts_with(prefix))
                 || ["syscall", "usleep", "sem_wait"].contains(&name)
         };
         name.starts_with('[') || syscall.is_some_and(is_wrapper)
