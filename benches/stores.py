@@ -32,8 +32,10 @@ ON_ONE_RECORDING = (
     "SELECT name, count(*), avg(duration_ns) FROM spans WHERE recording = 'r500' GROUP BY 1",
     "SELECT count(*) FROM events('sched_switch') WHERE recording = 'r500'",
     "SELECT count(*) FROM critical_path((FROM requests WHERE recording = 'r500'))",
-    "WITH s AS (FROM split_slow((FROM requests WHERE recording = 'r500')))"
-    " FROM explain_diff((FROM s WHERE NOT is_slow), (FROM s WHERE is_slow))",
+    (
+        "WITH s AS (FROM split_slow((FROM requests WHERE recording = 'r500')))"
+        " FROM explain_diff((FROM s WHERE NOT is_slow), (FROM s WHERE is_slow))"
+    ),
 )
 
 
@@ -165,7 +167,7 @@ def writers(trial: Trial) -> Verdicts:
     large, small = trial.sizes()
     trial.proxy.failing = 0.1
     for where, store in trial.stores("shared"):
-        known = {}
+        known: dict[str, object] = {}
         for turn in range(max(1, trial.kills // 50)):
             names = [f"own{turn}-{n}" for n in range(8)]
             trial.run("import", SPANS, "--into", store, "--name", "replaced", "--replace")

@@ -8,7 +8,7 @@ candidates AS (
     SELECT *, abs(duration_ns - median(duration_ns) OVER ()) AS distance FROM requests
     WHERE coalesce(trace_id = $baseline, true) AND ($baseline IS NOT NULL OR operation IN (SELECT operation FROM target))
 ),
-baseline AS (FROM candidates ORDER BY distance, trace_id LIMIT 1)
+baseline AS (FROM candidates ORDER BY trace_id = (SELECT trace_id FROM target), distance, trace_id LIMIT 1)
 SELECT stack, self_delta_ns, baseline_ns, target_ns
 FROM flame_diff(baseline, target)
 WHERE self_delta_ns <> 0

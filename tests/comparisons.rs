@@ -214,3 +214,26 @@ fn the_example_does_not_depend_on_the_order_of_a_group() {
         assert_eq!(sandbox.rows(&["spans.csv"], &sql), [format!("{:032x}", 1)]);
     }
 }
+
+#[test]
+fn joins_nest_and_an_execution_keeps_its_id_on_another_thread() {
+    let (sandbox, example) = (Sandbox::new(), crate::support::example());
+    let rows = |sql: &str| sandbox.rows(&[&example], sql);
+    let whole = "(SELECT min(start_ts) AS start_ts, max(end_ts) AS end_ts FROM requests)";
+    let nested =
+        format!("SELECT sum(duration_ns) FROM span_join(span_join(requests, {whole}), {whole})");
+    assert_eq!(rows(&nested), rows("SELECT sum(duration_ns) FROM requests"));
+
+    let moved = "WITH g AS (SELECT recording, host, tid, tid + 1 AS end_tid, start_ts, end_ts FROM requests ORDER BY start_ts LIMIT 1)";
+    let [path, events] = ["critical_path", "thread_events"]
+        .map(|it| rows(&format!("{moved} SELECT DISTINCT execution_id FROM {it}(g)")));
+    assert_eq!((path.len(), &path), (1, &events));
+
+    let samples = |unit| format!("(SELECT ['main'] AS stack, 1 AS weight, '{unit}' AS unit)");
+    let mixed = format!("FROM flame_diff({}, {})", samples("ns"), samples("bytes"));
+    sandbox.fail(
+        &["--format", "json", "-c", &mixed],
+        1,
+        "cannot compare the unit 'ns' with 'bytes'",
+    );
+}

@@ -44,3 +44,15 @@ fn other_columns_tell_series_apart_and_bad_rows_are_counted() {
     sandbox.write("d.csv", "time,used\n03/04/2024 10:02,5\n03/04/2024 10:03,6\n");
     sandbox.fail(&["d.csv", "-c", "FROM counters"], 1, "--log-format");
 }
+
+#[test]
+fn the_offset_of_a_trace_from_boot_time_does_not_move_its_hosts_counters() {
+    let sandbox = Sandbox::new();
+    sandbox.unpack(crate::support::fixture("perf.tar.zst"));
+    sandbox.write("run/perf.data", std::fs::read(sandbox.path("perf/plain.data")).unwrap());
+    let host =
+        sandbox.rows(&["run"], "SELECT host FROM hosts WHERE clock_offset_ns > 1e18").remove(0);
+    sandbox
+        .write("run/c.csv", format!("time,host,used\n1710669723,{host},5\n1710669724,{host},6\n"));
+    assert_eq!(sandbox.rows(&["run"], "SELECT min(ts) FROM counters"), ["1710669723000000000"]);
+}

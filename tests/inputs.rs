@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Sandbox, assert_contains, ctf, example, fixture};
+use crate::support::{Sandbox, assert_contains, ctf, example, fixture, gzip};
 
 const SPANS: &str = "SELECT * EXCLUDE (recording) FROM spans";
 
@@ -180,10 +180,6 @@ fn every_container_and_standard_input_give_the_same_rows() {
     let sandbox = Sandbox::new();
     let plain = fs::read(fixture("spans.otlp.jsonl")).unwrap();
     let expected = sandbox.rows(&[&fixture("spans.otlp.jsonl")], SPANS);
-    let gzip = |bytes: &[u8]| {
-        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-        encoder.write_all(bytes).and_then(|()| encoder.finish()).unwrap()
-    };
     let mut tar = tar::Builder::new(Vec::new());
     tar.append_path_with_name(fixture("spans.otlp.jsonl"), "run/spans").unwrap();
     let tar = tar.into_inner().unwrap();

@@ -125,3 +125,14 @@ impl Diagnostics {
 pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
+
+impl Code {
+    /// For a file whose reading this error ended.
+    pub(crate) fn of_stop(error: &std::io::Error) -> Self {
+        if error.kind() == std::io::ErrorKind::UnexpectedEof {
+            Self::TruncatedFile
+        } else {
+            Self::DamagedData
+        }
+    }
+}

@@ -64,7 +64,7 @@ def main(version: str) -> None:
             connection.executescript(SCHEMA)
         app = shop(database.name, version)
         telemetry.start("shop")
-        FlaskInstrumentor.instrument_app(app)
+        FlaskInstrumentor.instrument_app(app)  # type: ignore[no-untyped-call]
         SQLite3Instrumentor().instrument()
         server = make_server("127.0.0.1", 0, app, threaded=True)
         threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -95,7 +95,12 @@ impl Sandbox {
         command.current_dir(self.work.path()).env_clear().env("TERM", "xterm");
         command.env("HOME", self.home.path()).env("TRACEFUSION_CACHE_DIR", self.cache());
         // An S3 client with no keys would otherwise ask the machine's metadata service for some.
-        command.env("AWS_EC2_METADATA_DISABLED", "true").envs(&self.variables);
+        command.env("AWS_EC2_METADATA_DISABLED", "true");
+        // Should that check or an endpoint ever be lost, the request still stays on loopback.
+        command.envs(
+            ["AWS_METADATA_ENDPOINT", "HTTPS_PROXY"].map(|name| (name, "http://127.0.0.1:9")),
+        );
+        command.envs(&self.variables);
         command
     }
 

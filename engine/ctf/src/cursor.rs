@@ -5,7 +5,7 @@ use crate::columns::Columns;
 use crate::error::Damage;
 use crate::plan::{Count, FixedField, FixedKind, FixedLayout, Number, Op, ShortHeader, Variant};
 
-/// Zero bytes kept after the content, so that any integer is one wide load.
+/// Spare bytes kept after the content, so that any integer is one wide load.
 const PADDING: usize = 16;
 
 /// Array elements in one event. Bit-sized elements would otherwise take 64 times their space.

@@ -62,7 +62,7 @@ pub(crate) enum Damage {
     NoSuchEvent,
     #[error("the metadata declares no stream with this id")]
     NoSuchStream,
-    #[error("an event or an array element takes up no space")]
+    #[error("an event takes up no space")]
     NoProgress,
     #[error("it does not start with the CTF magic number")]
     BadMagic,

@@ -63,6 +63,8 @@ pub enum Method {
 #[derive(Debug, Clone, Copy)]
 struct HostClock {
     correction: Correction,
+    /// From its boot to 1970, which only its kernel trace needed.
+    anchor_ns: i64,
     error_ns: Option<i64>,
     method: Method,
 }
@@ -81,8 +83,12 @@ impl Clocks {
                 .into_iter()
                 .for_each(|host| by_host.entry(host).or_default().push((route, &times[..])));
         }
-        let unaligned =
-            HostClock { correction: Correction::default(), error_ns: None, method: Method::None };
+        let unaligned = HostClock {
+            correction: Correction::default(),
+            anchor_ns: 0,
+            error_ns: None,
+            method: Method::None,
+        };
         let mut joining: Vec<_> = hosts
             .iter()
             .filter_map(|host| {
@@ -150,6 +156,7 @@ impl Clocks {
         let (correction, error) = fit::fit(bounds)?;
         Some(HostClock {
             correction,
+            anchor_ns: 0,
             error_ns: Some(error.saturating_add(inherited_error)),
             method,
         })
@@ -162,7 +169,7 @@ impl Clocks {
     /// Makes a host's row in `hosts` describe its kernel trace, which was first brought to wall time.
     pub fn report_anchor(&mut self, host: &str, anchor: Anchor) {
         if let Some(clock) = self.hosts.get_mut(host) {
-            clock.correction = Correction::shift(anchor.offset_ns).then(clock.correction);
+            clock.anchor_ns = anchor.offset_ns;
             clock.error_ns = clock.error_ns.map(|error| error.saturating_add(anchor.error_ns));
             clock.method =
                 if clock.method == Method::Reference { anchor.method } else { clock.method };
@@ -190,7 +197,9 @@ impl Clocks {
         let drifts = rows.iter().map(|(_, clock)| clock.correction.drift * 1e6);
         let columns = vec![
             texts(&rows, |(host, _)| Some(host)),
-            int64s(&rows, |(_, clock)| Some(clock.correction.offset_ns)),
+            int64s(&rows, |(_, clock)| {
+                Some(Correction::shift(clock.anchor_ns).then(clock.correction).offset_ns)
+            }),
             int64s(&rows, |(_, clock)| clock.error_ns),
             texts(&rows, |(_, clock)| Some(method(clock.method))),
             Arc::new(datafusion::arrow::array::Float64Array::from_iter_values(drifts)),

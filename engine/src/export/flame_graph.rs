@@ -229,7 +229,15 @@ impl Encoder for FlameGraph {
             let (frames, depths) =
                 (column("frame", DataType::Utf8)?, column("depth", DataType::Int32)?);
             let rows = frames.as_string::<i32>().iter().zip(depths.as_primitive::<Int32Type>());
-            rows.map(|(frame, depth)| Some(self.open(depth?.try_into().ok()?, frame?))).collect()
+            let open = |(frame, depth): (Option<&str>, Option<i32>)| match depth
+                .and_then(|it| it.try_into().ok())
+            {
+                Some(depth) if depth > self.last.len() => {
+                    Err(unwritable("a row does not follow its parent; select `stack` too"))
+                }
+                depth => Ok(depth.zip(frame).map(|(depth, frame)| self.open(depth, frame))),
+            };
+            rows.map(open).collect::<Result<_>>()?
         };
         let (baseline, target) = (
             column(&self.columns[0], DataType::Float64)?,

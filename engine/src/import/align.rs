@@ -31,7 +31,11 @@ pub fn align(
     {
         return Err(Error::Input(format!(
             "`--clock-offset` names the host '{unknown}', but the hosts are: {}",
-            names.join(", ")
+            if names.is_empty() {
+                "none, as only those of traces count".into()
+            } else {
+                names.join(", ")
+            }
         )));
     }
 

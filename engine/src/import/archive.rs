@@ -67,7 +67,8 @@ pub fn unpack(archive: &Path, into: &Path) -> io::Result<Unpacked> {
         for entry in tar::Archive::new(content).entries()? {
             let entry = entry?;
             let (path, size) = (entry.path()?.into_owned(), entry.size());
-            if entry.header().entry_type().is_file()
+            let kind = entry.header().entry_type();
+            if (kind.is_file() || kind.is_gnu_sparse() || kind.is_contiguous())
                 && target.add(&path, entry)?.is_some_and(|written| written < size)
             {
                 return Err(io::Error::other(format!("it ends inside {}", path.display())));

@@ -64,9 +64,17 @@ impl Labels {
 
     /// Replaces the paths of unpacked files in a message.
     pub fn in_text(&self, text: &str) -> String {
-        self.0
-            .iter()
-            .fold(text.to_owned(), |text, (_, unpacked, label)| text.replace(unpacked, label))
+        // The newest archive is the one being read, so this need not go through them all.
+        match self
+            .0
+            .last()
+            .and_then(|(_, unpacked, label)| Some((label, text.strip_prefix(unpacked)?)))
+        {
+            Some((label, rest)) if !rest.contains(' ') => format!("{label}{rest}"),
+            _ => self.0.iter().fold(text.to_owned(), |text, (_, unpacked, label)| {
+                if text.contains(unpacked) { text.replace(unpacked, label) } else { text }
+            }),
+        }
     }
 }
 
@@ -189,8 +197,8 @@ impl Inputs {
             .map(|(_, file)| file)
             .chain(spans)
             .chain(self.profiles.iter().map(|(_, file)| file));
-        let is_new =
-            |file: &&InputFile| self.span_files.iter().all(|(_, other)| other.path != file.path);
+        let with_spans: BTreeSet<_> = self.span_files.iter().map(|(_, file)| &file.path).collect();
+        let is_new = |file: &&InputFile| !with_spans.contains(&file.path);
         let measured = self.measured.iter().map(|(_, file)| file).filter(is_new);
         traces.chain(files.chain(measured).map(|file| file.label.clone())).collect()
     }

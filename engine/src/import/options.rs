@@ -29,7 +29,7 @@ impl ReadOptions {
         Self::default()
     }
 
-    /// Also looks for ELF files under `directory`.
+    /// Also looks for ELF files and listings of symbols under `directory`.
     pub fn symbols(mut self, directory: impl Into<PathBuf>) -> Self {
         self.symbols.push(directory.into());
         self

@@ -78,7 +78,10 @@ pub fn blocks(
         if input.by_ref().take(max_line_bytes).read_until(b'\n', &mut block)? as u64
             == max_line_bytes
         {
-            return Err(io::Error::other("a line is longer than the limit of 16 MiB"));
+            return Err(io::Error::other(format!(
+                "a line is longer than the limit of {} MiB",
+                max_line_bytes >> 20
+            )));
         }
         Ok(Some(block).filter(|block| !block.is_empty()))
     };

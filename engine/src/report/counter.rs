@@ -106,7 +106,7 @@ impl Plot {
             last.abs_diff(first).max(1)
         );
         // As `log_causes` does, this sums the series at their latest values.
-        let series = "PARTITION BY host, pid, array_to_string(map_values(labels), ',') ORDER BY ts";
+        let series = "PARTITION BY host, pid, array_to_string(array_concat(map_keys(labels), map_values(labels)), ',') ORDER BY ts";
         let levels = format!(
             "WITH steps AS (SELECT ts, value, lag(value) OVER ({series}) AS before {readings}),
                   instants AS (SELECT ts, sum(coalesce(value - before, 0)) AS step, sum(CASE WHEN before IS NULL THEN value ELSE 0 END) AS start FROM steps GROUP BY ts),

@@ -105,7 +105,9 @@ pub fn connect(
 fn check_name(what: &str, name: &str) -> Result<(), String> {
     match name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c)) {
         true => Ok(()),
-        false => Err(format!("{what} can have only letters, digits, dots and hyphens")),
+        false => {
+            Err(format!("{what} can have only letters, digits, dots, hyphens and underscores"))
+        }
     }
 }
 

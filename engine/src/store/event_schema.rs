@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tracefusion_udfs::schema::Table;
 
 /// The columns that every file of events starts with.
-pub const LEADING_COLUMNS: [&str; 3] = ["ts", "cpu", "tid"];
+const LEADING_COLUMNS: [&str; 3] = ["ts", "cpu", "tid"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

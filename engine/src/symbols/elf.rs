@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use object::{Object, ObjectKind, ObjectSegment, ObjectSymbol, ReadCache, SymbolKind};
 
+use crate::hex::hex;
 use crate::record::Mapping;
 
 struct Binary {
@@ -88,8 +89,10 @@ impl SymbolTable {
 
 pub fn demangle(name: &str) -> String {
     // Link-time optimisation adds a hash to local names, which changes with every build.
-    let name =
-        name.rsplit_once('$').filter(|(_, hash)| hash.len() == 32).map_or(name, |(name, _)| name);
+    let name = name
+        .rsplit_once('$')
+        .filter(|(_, hash)| hash.len() == 32 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        .map_or(name, |(name, _)| name);
     if let Ok(rust) = rustc_demangle::try_demangle(name) {
         return format!("{rust:#}");
     }
@@ -121,7 +124,7 @@ pub fn parse_build_id(text: &str) -> Option<Arc<[u8]>> {
 
 /// Where distributions and perf keep files by their build ids.
 fn cached_paths(build_id: &[u8]) -> Vec<PathBuf> {
-    let hex: String = build_id.iter().map(|byte| format!("{byte:02x}")).collect();
+    let hex = hex(build_id);
     let Some((first, rest)) = hex.split_at_checked(2) else { return Vec::new() };
     let perfs =
         dirs::home_dir().map(|home| home.join(format!(".debug/.build-id/{first}/{rest}/elf")));

@@ -31,6 +31,10 @@ pub fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
 
+fn by_argument(by: Option<&str>) -> String {
+    by.map(|column| format!(", by => {}", literal(column))).unwrap_or_default()
+}
+
 fn is_query(text: &str) -> bool {
     let start = text.trim_start_matches(|c: char| c == '(' || c.is_whitespace());
     let word = start.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
@@ -48,7 +52,9 @@ fn given(text: &str, is_wanted: bool) -> String {
     match (is_query(&text), is_wanted) {
         (true, true) => text,
         (true, false) => {
-            format!("SELECT * FROM requests WHERE trace_id NOT IN (SELECT trace_id FROM ({text}))")
+            format!(
+                "SELECT * FROM requests WHERE trace_id NOT IN (SELECT trace_id FROM ({text}) WHERE trace_id IS NOT NULL)"
+            )
         }
         (false, true) => format!("SELECT * FROM requests WHERE {text}"),
         (false, false) => format!("SELECT * FROM requests WHERE ({text}) IS NOT TRUE"),
@@ -123,7 +129,7 @@ impl Groups {
             [only] => {
                 let by = Some(question.by.as_deref().unwrap_or("operation"))
                     .filter(|by| *by != super::NO_COLUMN);
-                let argument = by.map(|by| format!(", by => {}", literal(by))).unwrap_or_default();
+                let argument = by_argument(by);
                 let before = format!(
                     "{before}split AS (SELECT * FROM split_slow(({all}){argument})),\n     "
                 );
@@ -170,8 +176,7 @@ impl Groups {
 
     /// A query of a comparison of the groups. `options` are further arguments, each after a comma.
     pub fn compare(&self, function: &str, options: &str) -> String {
-        let by =
-            self.by.as_deref().map(|by| format!(", by => {}", literal(by))).unwrap_or_default();
+        let by = by_argument(self.by.as_deref());
         format!("{}\nSELECT * FROM {function}(baseline, target{by}{options})", self.with())
     }
 }

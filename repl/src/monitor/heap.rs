@@ -33,6 +33,9 @@ impl Preload {
     }
 
     pub fn used_bytes(&self, pid: i32) -> Option<u64> {
+        // After an `exec` of a program that cannot be counted, the file is left as it was.
+        let maps = fs::read_to_string(format!("/proc/{pid}/maps")).ok()?;
+        maps.find(&format!("{}/{pid}\n", self.0.path().file_name()?.display()))?;
         let counts =
             fs::read(self.0.path().join(pid.to_string())).ok().filter(|it| !it.is_empty())?;
         let counts = counts.as_chunks().0.iter().map(|count| i64::from_ne_bytes(*count));

@@ -1,13 +1,14 @@
 //! The course of one recording.
 
+use std::fs::Permissions;
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use chrono::Utc;
 use rustix::process::Signal;
-use tempfile::TempDir;
 use tokio::signal::unix::{SignalKind, signal};
 use tracefusion::{Engine, Source};
 
@@ -78,7 +79,12 @@ pub async fn run(mut record: Record) -> Result<ExitCode> {
         .get_or_insert_with(|| Utc::now().naive_utc().format("%Y%m%d-%H%M%S").to_string())
         .clone();
     check_name(&record, &name).await?;
-    let (raw, mut stop) = (TempDir::with_prefix("tracefusion-record-")?, Stop::new()?);
+    // It will hold what only root may read.
+    let raw = tempfile::Builder::new()
+        .prefix("tracefusion-record-")
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir()?;
+    let mut stop = Stop::new()?;
     let status = capture(&record, raw.path(), &mut stop).await?;
 
     let (included, absent): (Vec<_>, Vec<_>) =
@@ -155,5 +161,6 @@ async fn capture(record: &Record, directory: &Path, stop: &mut Stop) -> Result<E
     }
     tracing.stop();
     tokio::time::sleep(LAST_SPANS).await;
-    receiver.finish().map(|()| status)
+    receiver.finish().unwrap_or_else(|problem| note(format!("warning: {problem}")));
+    Ok(status)
 }

@@ -84,8 +84,17 @@ impl Follower {
         time.elapsed().is_ok_and(|age| age > self.window)
     }
 
-    /// With those that a killed run began. Those of sources that are no longer watched go in time too.
+    /// With what a killed run wrote and did not record. Those of sources that are no longer watched go in time too.
     fn drop_old_pieces(&self) {
+        for piece in self.progress.streams.iter().filter_map(|(_, piece)| *piece) {
+            let path = self.path_of(&piece);
+            if path.metadata().is_ok_and(|file| file.len() > piece.bytes) {
+                let _ = File::options()
+                    .write(true)
+                    .open(path)
+                    .and_then(|file| file.set_len(piece.bytes));
+            }
+        }
         for file in fs::read_dir(&self.directory).into_iter().flatten().flatten() {
             let number = file
                 .file_name()
@@ -132,25 +141,30 @@ impl Follower {
         if content.offset > 0 {
             content = found(Content::of_url(url.as_str(), 0).await?)?;
         }
-        // The rest of the last file, and any after it, may be there under rotation's names.
-        'rotated: for number in 1..=MAX_ROTATED_URLS {
-            for extension in ["", ".gz"] {
+        let rotated = self.fetch_rotated(&url, &content).await;
+        self.take_current(&content).and(rotated)
+    }
+
+    /// The rest of the last file, and any after it, may be there under rotation's names.
+    async fn fetch_rotated(&mut self, url: &reqwest::Url, current: &Content) -> io::Result<()> {
+        for number in 1..=MAX_ROTATED_URLS {
+            let named = |extension| {
                 let mut rotated = url.clone();
                 rotated.set_path(&format!("{}.{number}{extension}", url.path()));
-                // A page that is there under every name is no rotated log.
-                let is_other = |it: &Content| it.read(0, 256).ok() != content.read(0, 256).ok();
-                if let Some(rotated) =
-                    Content::of_url(rotated.as_str(), 0).await.ok().flatten().filter(is_other)
-                {
-                    match self.take_rotated(&rotated)? {
-                        true => break 'rotated,
-                        false => continue 'rotated,
-                    }
-                }
+                rotated
+            };
+            let content = match Content::of_url(named("").as_str(), 0).await? {
+                None => Content::of_url(named(".gz").as_str(), 0).await?,
+                plain => plain,
+            };
+            let Some(content) = content else { break };
+            // A page that is there under every name is no rotated log.
+            let is_same = content.read(0, 64 << 10)? == current.read(0, 64 << 10)?;
+            if is_same || self.take_rotated(&content)? {
+                break;
             }
-            break;
         }
-        self.take_current(&content)
+        Ok(())
     }
 
     async fn fetch_period(&mut self, url: &str) -> io::Result<()> {
@@ -179,6 +193,9 @@ impl Follower {
 
     /// Returns whether it had been seen before.
     fn take_rotated(&mut self, content: &Content) -> io::Result<bool> {
+        if is_document(content)? {
+            return self.take_document(content).map(|()| false);
+        }
         let is_known = self.find(|stream| stream.continues_in(content))?;
         if !is_known && self.find(|stream| stream.has_all_of(content))? {
             return Ok(true);
@@ -187,13 +204,7 @@ impl Follower {
     }
 
     fn take_current(&mut self, content: &Content) -> io::Result<()> {
-        // An answer of Prometheus is replaced, not added to.
-        if content.read(0, 64)?.split(|&byte| byte == b'"').map(<[u8]>::trim_ascii).take(4).eq([
-            &b"{"[..],
-            b"status",
-            b":",
-            b"success",
-        ]) {
+        if is_document(content)? {
             return self.take_document(content);
         }
         let is_known = self.find(|stream| stream.continues_in(content))?
@@ -269,4 +280,11 @@ impl Follower {
 
 fn found(content: Option<Content>) -> io::Result<Content> {
     content.ok_or_else(|| io::Error::other("the server answered 404 Not Found"))
+}
+
+/// An answer of Prometheus is replaced, not added to.
+fn is_document(content: &Content) -> io::Result<bool> {
+    let start: Vec<_> =
+        content.read(0, 64)?.into_iter().filter(|byte| !byte.is_ascii_whitespace()).collect();
+    Ok(start.starts_with(br#"{"status":"success","data""#))
 }

@@ -6,6 +6,7 @@ mod index;
 mod origin;
 mod stream;
 
+use std::cell::Cell;
 use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -44,6 +45,9 @@ pub struct Watch {
     once: bool,
     #[command(flatten)]
     reading: Reading,
+    /// The import's warnings would be the same in each round.
+    #[arg(skip)]
+    has_warned: Cell<bool>,
 }
 
 #[derive(Debug, Args)]
@@ -113,9 +117,9 @@ impl Watch {
             round.problems.extend(follower.fetch().await.err().map(|problem| problem.to_string()));
             is_new |= follower.taken_bytes() > before;
         }
-        let (marks, is_first) = (archive.marks()?, diagnosed.is_none());
+        let marks = archive.marks()?;
         if is_new || diagnosed.as_ref() != Some(&marks) {
-            match self.diagnose(archive, &marks, is_first).await {
+            match self.diagnose(archive, &marks).await {
                 Ok((headline, page)) => {
                     round.report = Some(archive.keep_report(&round, &page)?);
                     terminal::note(format!("{}  {headline}", round.time));
@@ -131,18 +135,13 @@ impl Watch {
         Ok(round.problems.is_empty())
     }
 
-    async fn diagnose(
-        &self,
-        archive: &Archive,
-        marks: &Marks,
-        shows_warnings: bool,
-    ) -> Result<(String, String)> {
+    async fn diagnose(&self, archive: &Archive, marks: &Marks) -> Result<(String, String)> {
         let options = ImportOptions::new(self.reading.options()).name("watched").replace(true);
         if fs::read_dir(archive.fetched()).into_iter().flatten().next().is_none() {
             return Err(Error::Message("nothing has been fetched yet".into()));
         }
         let recording = tracefusion::import([archive.fetched()], archive.store(), &options).await?;
-        if shows_warnings {
+        if !recording.warnings.is_empty() && !self.has_warned.replace(true) {
             session::report_warnings(&[recording]);
         }
         tracefusion::clean(archive.store(), Some(Duration::ZERO), &ReadOptions::new()).await?;

@@ -146,8 +146,11 @@ impl Content {
 fn is_rotated(name: &str, current: &str) -> bool {
     let (stem, extension) = current.split_at(current.rfind('.').unwrap_or(current.len()));
     let name = name.trim_end_matches(".gz");
-    let added =
-        name.strip_prefix(current).or_else(|| name.strip_prefix(stem)?.strip_suffix(extension));
+    // `worker-2.log` is another worker's, and not an old `worker.log`.
+    let is_dated =
+        |it: &&str| it.starts_with('.') || it.bytes().filter(u8::is_ascii_digit).count() >= 6;
+    let inside = || name.strip_prefix(stem)?.strip_suffix(extension).filter(is_dated);
+    let added = name.strip_prefix(current).or_else(inside);
     added.is_some_and(|it| {
         it.starts_with(['.', '-', '_'])
             && (it == ".old" || !it.contains(|c: char| c.is_alphabetic() && c != 'T'))

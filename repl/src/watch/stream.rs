@@ -65,7 +65,7 @@ impl Stream {
     pub fn header(&self) -> &[u8] {
         let line = &self.head[..memchr(b'\n', &self.head).map_or(0, |at| at + 1)];
         let has_time = line
-            .windows(4)
+            .windows(7)
             .any(|run| run.iter().all(|byte| byte.is_ascii_digit() || *byte == b':'));
         if !has_time && line.iter().any(|byte| b",;\t".contains(byte)) { line } else { &[] }
     }
@@ -78,7 +78,7 @@ impl Stream {
         let first_line =
             if self.position == 0 { memchr(b'\n', &lines).map_or(0, |at| at + 1) } else { 0 };
         self.head.extend(
-            lines.iter().take(REMEMBERED_BYTES.max(first_line).saturating_sub(self.head.len())),
+            lines.iter().take((REMEMBERED_BYTES + first_line).saturating_sub(self.head.len())),
         );
         self.tail.extend(&lines[lines.len().saturating_sub(REMEMBERED_BYTES)..]);
         self.tail.drain(..self.tail.len().saturating_sub(REMEMBERED_BYTES));

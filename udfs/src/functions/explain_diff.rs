@@ -4,7 +4,7 @@ use datafusion::common::Result;
 
 use super::Batches;
 use super::comparison::{Comparison, Observed};
-use super::output::{Output, Q_VALUE, RANK, Shape, flags, floats, int64s, stacks, texts};
+use super::output::{Output, Q_VALUE, Shape, flags, floats, int64s, rank, stacks, texts};
 use crate::analysis::causes::{self, Explanation, Finding, Ledger, Method, Page, Setting, Suspect};
 use crate::analysis::contexts::{Context, Contexts};
 use crate::analysis::statistics::Share;
@@ -20,7 +20,7 @@ pub struct Explained {
 }
 
 pub const CAUSES: &[Output<Explained, (i64, Finding)>] = &[
-    Output(RANK, |_, rows| int64s(rows, |row| Some(row.0))),
+    rank(),
     Output(
         Column::optional(
             "cause",
@@ -162,7 +162,7 @@ pub const CAUSES: &[Output<Explained, (i64, Finding)>] = &[
 ];
 
 pub const SUSPECTS: &[Output<(), (i64, Suspect)>] = &[
-    Output(RANK, |_, rows| int64s(rows, |row| Some(row.0))),
+    rank(),
     Output(Column::optional("service", Text, "The service."), |_, rows| {
         texts(rows, |(_, row)| Some(&row.service))
     }),

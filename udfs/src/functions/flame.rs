@@ -107,7 +107,7 @@ pub const DIFF: &[Output<Folded, Row<2>>] = &[
 pub async fn flame(input: Input, shape: Shape, resources: Resources) -> Result<Batches> {
     let (mut folded, mut profiles) = (Folded::default(), [Profile::default()]);
     if input.kind == GroupKind::Samples {
-        (folded.contexts, profiles[0]) = add_up(input, false, resources.reservation()).await?;
+        (folded.contexts, profiles[0], _) = add_up(input, false, resources.reservation()).await?;
     } else {
         let shared = resources.clone();
         let mut parts = resources.measure(input.windows(&resources), move |window| {
@@ -127,8 +127,14 @@ pub async fn diff(inputs: [Input; 2], shape: Shape, resources: Resources) -> Res
         let mut sides = resources.in_parallel(stream::iter(inputs).map(Ok), move |input| {
             add_up(input, true, shared.reservation())
         });
-        (folded.contexts, profiles[0]) = sides.try_next().await?.unwrap_or_default();
-        let (contexts, target) = sides.try_next().await?.unwrap_or_default();
+        let before;
+        (folded.contexts, profiles[0], before) = sides.try_next().await?.unwrap_or_default();
+        let (contexts, target, after) = sides.try_next().await?.unwrap_or_default();
+        if let Some((before, after)) = before.zip(after).filter(|(before, after)| before != after) {
+            return datafusion::common::exec_err!(
+                "flame_diff cannot compare the unit '{before}' with '{after}'; select one"
+            );
+        }
         profiles[1].merge(&target, &folded.contexts.adopt_all(&contexts));
         return Ok(batches(folded, &profiles, DIFF, shape, &resources));
     }

@@ -13,12 +13,12 @@ use crate::load::{Columns, Input, KEY_COLUMNS, Needs, Resources, Window};
 /// About what a context takes, with its times and its row.
 const CONTEXT_BYTES: usize = 96;
 
-/// Samples count as one execution, so that their weights are sums and not means.
+/// Samples count as one execution, so that their weights are sums and not means. It returns their unit too.
 pub async fn add_up(
     mut input: Input,
     is_compared: bool,
     memory: MemoryReservation,
-) -> Result<(Contexts, Profile)> {
+) -> Result<(Contexts, Profile, Option<String>)> {
     let [.., stack, weight, unit] = KEY_COLUMNS.map(|key| key.0);
     let (mut contexts, mut profile, mut first_unit) =
         (Contexts::default(), Profile::default(), None);
@@ -47,7 +47,7 @@ pub async fn add_up(
     if is_compared && profile.executions == 0 {
         Err(input.empty_error())
     } else {
-        Ok((contexts, profile))
+        Ok((contexts, profile, first_unit))
     }
 }
 

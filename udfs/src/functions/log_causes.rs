@@ -9,7 +9,7 @@ use datafusion::common::{Result, exec_err};
 use serde::{Deserialize, Serialize};
 
 use super::Batches;
-use super::output::{Output, RANK, Shape, flags, floats, int64s, texts};
+use super::output::{Output, Shape, flags, floats, int64s, rank, texts};
 use crate::analysis::movers::{MIN_SLICES, Movement, Mover};
 use crate::load::logs::{Counter, Template, count_lines, read_counters};
 use crate::load::{Input, Resources};
@@ -51,7 +51,7 @@ impl Row {
 }
 
 pub const OUTPUTS: &[Output<(), (i64, Row)>] = &[
-    Output(RANK, |_, rows| int64s(rows, |row| Some(row.0))),
+    rank(),
     Output(Column::optional("recording", Text, "The counter's recording."), |_, rows| {
         texts(rows, |(_, row)| Some(&row.recording))
     }),

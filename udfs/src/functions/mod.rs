@@ -53,7 +53,7 @@ pub struct Call {
     pub function: Function,
     pub groups: Vec<GroupKind>,
     pub options: Options,
-    /// Costly columns that the query never reads, which are left null.
+    /// Nullable columns that the query never reads, which are left null.
     pub skipped: BTreeSet<String>,
 }
 
@@ -137,7 +137,7 @@ mod tests {
             skipped: ["stack".to_owned()].into(),
         };
         assert_eq!(
-            serde_json::from_str::<Call>(&serde_json::to_string(&call).unwrap()).unwrap(),
+            postcard::from_bytes::<Call>(&postcard::to_stdvec(&call).unwrap()).unwrap(),
             call
         );
     }

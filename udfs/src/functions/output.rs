@@ -31,7 +31,12 @@ pub const EXECUTION_ID: Column = Column::optional(
     "The group's `execution_id`, else its `span_id`, its `trace_id` or `host:tid:start_ts`.",
 );
 
-pub const RANK: Column = Column::optional("rank", Type::Int64, "1 for the first.");
+pub const fn rank<C, R>() -> Output<C, (i64, R)> {
+    Output(Column::optional("rank", Type::Int64, "1 for the first."), |_, rows| {
+        int64s(rows, |row| Some(row.0))
+    })
+}
+
 pub const Q_VALUE: Column = Column::optional(
     "q_value",
     Type::Float,

@@ -114,7 +114,7 @@ impl Function {
                 "Which calls from one span to another set the groups apart, by being there or by their number."
             }
             Self::Suspects => {
-                "Services, ranked by the critical-path time that they added, or by weighted spectrum analysis, which covers errors too."
+                "Services, ranked by the critical-path time that they added, or by weighted spectrum analysis, which covers errors too and ignores `by`."
             }
             Self::SimilarRequests => {
                 "Each row of `g`, with how far its call tree is from that of one request, which is given by its id or as a `(subquery)`."

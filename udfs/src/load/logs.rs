@@ -62,7 +62,9 @@ pub async fn read_counters(mut input: Input, memory: &MemoryReservation) -> Resu
             (columns.text("unit")?, columns.text("series")?, columns.pairs("labels")?);
         let (times, values) = (columns.int64("ts")?, columns.get("value", &DataType::Float64)?);
         for (row, pair) in times.iter().zip(values.as_primitive::<Float64Type>()).enumerate() {
-            let (Some(ts), Some(value)) = pair else { continue };
+            let (Some(ts), Some(value)) = (pair.0, pair.1.filter(|it| it.is_finite())) else {
+                continue;
+            };
             let (name, _, samples) =
                 found.entry(recordings.value(row).into()).or_insert_with(|| {
                     (
@@ -80,8 +82,7 @@ pub async fn read_counters(mut input: Input, memory: &MemoryReservation) -> Resu
                 key + "\0" + name + "\0" + value
             });
             let next = series.len() as u32;
-            samples
-                .extend(value.is_finite().then(|| (ts, *series.entry(key).or_insert(next), value)));
+            samples.push((ts, *series.entry(key).or_insert(next), value));
         }
     }
     if found.is_empty() {

@@ -46,7 +46,16 @@ pub fn plan(
             if function == Function::SpanJoin && (position == 0 || !by.contains(&&*name)) {
                 let clashes = is_added(&name) || (has_all(&&*name) && !by.contains(&&*name));
                 let prefix = if clashes { ["a_", "b_"][position] } else { "" };
-                columns.push(Expr::Column(column).alias(format!("{prefix}{name}")));
+                let mut alias = format!("{prefix}{name}");
+                // The result of another join has these prefixes already.
+                while clashes
+                    && relations
+                        .iter()
+                        .any(|it| it.schema().has_column_with_unqualified_name(&alias))
+                {
+                    alias.insert_str(0, prefix);
+                }
+                columns.push(Expr::Column(column).alias(alias));
             } else if function.extends_rows() && position == 0 && !is_added(&name) {
                 columns.push(Expr::Column(column));
             }
@@ -168,6 +177,13 @@ fn keys(
                 None if key == BY_COLUMN && (function == Function::SpanJoin || !by.is_empty()) => {
                     joined(function, label, schema, by)?
                 }
+                // The default id must name the first thread, also where the last one replaces it below.
+                None if name == "execution_id"
+                    && kind == GroupKind::Intervals
+                    && schema.has_column_with_unqualified_name("end_tid") =>
+                {
+                    default_id(label, schema)?
+                }
                 None => lit(ScalarValue::try_from(&wanted)?),
             };
         // A path goes back from its end, so it starts on the thread that finished the work.
@@ -181,6 +197,19 @@ fn keys(
         columns.push(value.alias(key));
     }
     Ok(columns)
+}
+
+/// `host:tid:start_ts`
+fn default_id(label: &str, schema: &DFSchema) -> Result<Expr> {
+    let append = |id, part| binary_expr(id, Operator::StringConcat, part);
+    [("", "host"), (":", "tid"), (":", "start_ts")].into_iter().try_fold(
+        lit(""),
+        |id, (separator, name)| {
+            let column = only_column(label, schema, name)?
+                .map_or(lit(""), |(column, _)| cast(column, DataType::Utf8));
+            Ok(append(append(id, lit(separator)), column))
+        },
+    )
 }
 
 /// The named columns as one text. For a join it is null if any of them is.

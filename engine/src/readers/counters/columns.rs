@@ -117,6 +117,7 @@ impl Columns {
         };
         let position =
             |known: &[&str]| known.iter().find_map(|name| keys.iter().position(|key| key == name));
+        let host = position(&HOSTS);
         let long = position(&VALUES).map(|value| (value, position(&NAMES)));
         let shown = (0..names.len())
             .filter(|at| !time.contains(at))
@@ -128,7 +129,7 @@ impl Columns {
             _ if time.contains(&at) => Role::Time,
             Some((value, _)) if value == at => Role::Value,
             Some((_, name)) if name == Some(at) => Role::Name,
-            _ if position(&HOSTS) == Some(at) => Role::Host,
+            _ if host == Some(at) => Role::Host,
             _ if key == "pid" => Role::Pid,
             _ if key == "unit" => Role::Unit,
             Some((_, Some(_))) => Role::Label,

@@ -43,6 +43,7 @@ impl Decimal {
         let digits = Some(split_unit(cell).0)
             .filter(|it| [Self::Point, Self::Comma].iter().any(|mark| mark.read(it).is_some()))?;
         let (whole, last) = digits.split_at(digits.rfind(['.', ','])?);
+        let whole = whole.trim_start_matches(['-', '+', '−']);
         let (mark, other) = if last.starts_with('.') {
             (Self::Point, Self::Comma)
         } else {
@@ -95,6 +96,6 @@ mod tests {
             let read = Decimal::shown_by(cell).and_then(|mark| mark.read(cell));
             assert!((read.unwrap().0 - 1_234_567.5).abs() < 1e-6, "{cell}");
         }
-        assert_eq!(["1,234", "12", "10.0.0.7", "17.03.2024"].map(Decimal::shown_by), [None; 4]);
+        assert_eq!(["-123,456", "12", "10.0.0.7", "17.03.2024"].map(Decimal::shown_by), [None; 4]);
     }
 }

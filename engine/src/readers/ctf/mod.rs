@@ -20,6 +20,7 @@ use crate::clock::Correction;
 use crate::diagnostics::{Code, Diagnostics, counted};
 use crate::error::{Error, Result};
 use crate::import::{CtfDirectory, Labels};
+pub use coverage::cpu_of;
 pub use merge::read_host;
 
 /// Two traces of one boot sample its offset from the epoch apart, a few nanoseconds differently.

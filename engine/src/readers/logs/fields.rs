@@ -215,8 +215,12 @@ pub fn entry(mut fields: Fields<'_>, ts: Option<i64>) -> Entry<'_> {
     if message.ends_with('\n') {
         message = message.trim_end().to_owned().into();
     }
-    let [trace_id, span_id] =
-        if trace_id.is_some() { [trace_id, span_id] } else { ids::find(&message) };
+    let [trace_id, span_id] = if trace_id.is_some() {
+        [trace_id, span_id]
+    } else {
+        let [trace, span] = ids::find(&message);
+        [trace, span_id.or(span)]
+    };
     // A map has each key once.
     fields.sort_by(|a, b| a.0.cmp(&b.0));
     fields.dedup_by(|a, b| a.0 == b.0);

@@ -33,7 +33,7 @@ fn is_named(before: &str, name: &str) -> bool {
     let key = before
         .bytes()
         .rev()
-        .take(16)
+        .take(name.len() + 12)
         .filter(u8::is_ascii_alphabetic)
         .map(|byte| byte.to_ascii_lowercase());
     key.clone().take(name.len()).eq(name.bytes().rev())

@@ -155,11 +155,10 @@ pub fn recognise(path: &Path, head: &[u8]) -> io::Result<Option<(Framing, Option
     )))
 }
 
-/// The parts of a file that can be read apart, each with the number of its first line or record.
-fn parts(
-    framing: Framing,
-    path: &Path,
-) -> io::Result<Box<dyn Iterator<Item = io::Result<(usize, Vec<u8>)>>>> {
+/// What can be read apart from the rest of a file, with the number of its first line or record.
+type Part = (usize, Vec<u8>);
+
+fn parts(framing: Framing, path: &Path) -> io::Result<Box<dyn Iterator<Item = io::Result<Part>>>> {
     let whole = |input: Box<dyn BufRead + Send>| {
         let mut bytes = Vec::new();
         match input.take(MAX_DOCUMENT_BYTES).read_to_end(&mut bytes)? as u64 {
@@ -207,7 +206,7 @@ pub fn read(
     mut take: impl FnMut(&[Reading]) -> Result<()>,
 ) -> Result<()> {
     let (label, name) = (&source.file.label, default_name(Path::new(&source.file.label)));
-    let work = |(first, bytes): (usize, Vec<u8>)| {
+    let work = |(first, bytes): Part| {
         let mut found = Found::default();
         match framing {
             Framing::Json if first == 0 => found.add_json(&text::lossy(&bytes), 1, &name),

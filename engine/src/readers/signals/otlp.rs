@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
 use super::{Found, items, number};
@@ -11,6 +9,7 @@ use crate::clock::is_wall_time;
 use crate::model::counters::{Reading, Series};
 use crate::model::logs::Entry;
 use crate::readers::logs::{fields, levels};
+use crate::readers::spans::id_in;
 use crate::spans::{Attributes, IdKind, Resource};
 
 /// By its name in camel case, or as the `.proto` file spells it.
@@ -33,7 +32,8 @@ fn integer(value: &Value) -> Option<i64> {
 
 /// An `AnyValue` without its wrappers.
 fn unwrapped(any: &Value) -> Value {
-    let inner = any.as_object().and_then(|members| members.values().next()).unwrap_or(any);
+    let inner =
+        any.as_object().map_or(any, |members| members.values().next().unwrap_or(&Value::Null));
     let pair = |pair: &Value| Some((pair["key"].as_str()?.to_owned(), unwrapped(&pair["value"])));
     match inner {
         Value::Object(_) if member(any, "kvlistValue").is_object() => {
@@ -60,13 +60,7 @@ fn attributes(owner: &Value) -> Attributes {
 }
 
 fn id(value: &Value, kind: IdKind) -> Option<Box<str>> {
-    let text = value.as_str()?;
-    match STANDARD.decode(text).ok().filter(|_| text.ends_with('=')) {
-        Some(bytes) => {
-            kind.normalise(&bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>())
-        }
-        None => kind.normalise(text),
-    }
+    id_in(value.as_str()?, kind)
 }
 
 fn time(owner: &Value, name: &str) -> Option<i64> {

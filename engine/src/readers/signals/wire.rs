@@ -4,6 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Map, Value};
 
+use crate::hex::hex;
 use crate::readers::protobuf::{Wire, WireFields};
 
 const MAX_DEPTH: usize = 40;
@@ -110,9 +111,7 @@ fn object(bytes: &[u8], message: &Message, depth: usize) -> Value {
         };
         let value = match (kind, wire) {
             (Text, Wire::Bytes(bytes)) => String::from_utf8_lossy(bytes).into(),
-            (Hex, Wire::Bytes(bytes)) => {
-                bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>().into()
-            }
+            (Hex, Wire::Bytes(bytes)) => hex(bytes).into(),
             (Base64, Wire::Bytes(bytes)) => STANDARD.encode(bytes).into(),
             (Int, Wire::Number(number)) => number.cast_signed().into(),
             (Float, Wire::Number(bits)) => f64::from_bits(bits).into(),

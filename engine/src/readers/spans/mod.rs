@@ -22,6 +22,7 @@ use crate::import::{InputFile, ReadOptions};
 use crate::spans::{SpanRecord, Spool};
 pub use json::begins_with_line;
 pub use otlp_binary::resource_spans;
+pub use otlp_json::id_in;
 pub use table::{Mappings, check_mappings};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,6 +1,5 @@
 //! OTLP as one protobuf message, and the collector's files of length-prefixed records.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -13,6 +12,7 @@ use super::collector::{self, ZSTD_MAGIC};
 use super::{otlp_json, otlp_messages as proto};
 use crate::diagnostics::{Code, Diagnostics, counted};
 use crate::error::{Error, Result};
+use crate::hex::hex;
 use crate::import::InputFile;
 use crate::parallel::Jobs;
 use crate::spans::{Attributes, IdKind, Resource, SpanEvent, SpanLink, SpanRecord, Spool};
@@ -136,9 +136,7 @@ fn spans(message: proto::ResourceSpans) -> Vec<SpanRecord> {
 }
 
 pub fn id(bytes: &[u8], kind: IdKind) -> Option<Box<str>> {
-    let mut hex = String::with_capacity(bytes.len() * 2);
-    bytes.iter().try_for_each(|byte| write!(hex, "{byte:02x}")).ok()?;
-    kind.normalise(&hex)
+    kind.normalise(&hex(bytes))
 }
 
 fn attributes(pairs: Vec<proto::KeyValue>) -> Attributes {

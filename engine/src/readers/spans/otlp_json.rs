@@ -239,17 +239,20 @@ fn attributes(json: &mut Cursor<'_>) -> Parsed<Attributes> {
     Ok(Attributes::of(pairs))
 }
 
-/// Protobuf's own JSON mapping writes ids in base64, which their padding gives away.
 fn id(json: &mut Cursor<'_>, kind: IdKind) -> Parsed<Option<Box<str>>> {
-    let text = json.scalar()?;
-    let bytes = text.ends_with('=').then(|| STANDARD.decode(&*text).ok()).flatten();
-    Ok(match bytes.filter(|bytes| matches!(bytes.len(), 8 | 16)) {
-        Some(bytes) => otlp_binary::id(&bytes, kind),
-        None => kind.normalise(&text),
-    })
+    Ok(id_in(&json.scalar()?, kind))
 }
 
-fn kind(text: &str) -> SpanKind {
+/// Protobuf's own JSON mapping writes ids in base64, which their padding gives away.
+pub fn id_in(text: &str, kind: IdKind) -> Option<Box<str>> {
+    let bytes = text.ends_with('=').then(|| STANDARD.decode(text).ok()).flatten();
+    match bytes.filter(|bytes| matches!(bytes.len(), 8 | 16)) {
+        Some(bytes) => otlp_binary::id(&bytes, kind),
+        None => kind.normalise(text),
+    }
+}
+
+pub(super) fn kind(text: &str) -> SpanKind {
     let by_number = text.parse().ok().and_then(|number: usize| SpanKind::ALL.get(number).copied());
     by_number
         .or_else(|| SpanKind::from_any_case(text.trim_start_matches("SPAN_KIND_")))

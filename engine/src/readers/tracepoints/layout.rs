@@ -8,6 +8,7 @@ use super::binary::Order;
 use super::scan::Wanted;
 use super::{Event, Item, Place, Value, Visit};
 use crate::error::Result;
+use crate::hex::hex;
 use crate::readers::text;
 use crate::record::Stack;
 
@@ -177,7 +178,7 @@ impl Field {
         };
         Some(Decoded::Text(match is_text {
             true => text::lossy(bytes.split(|&byte| byte == 0).next()?),
-            false => bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
+            false => hex(bytes).into(),
         }))
     }
 }

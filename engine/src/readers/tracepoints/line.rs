@@ -25,11 +25,13 @@ pub fn around_first(text: &str, separator: u8) -> Option<(&str, &str)> {
 #[inline]
 pub fn around_timestamp(line: &str) -> impl Iterator<Item = (&str, i64, &str)> {
     memchr::memchr_iter(b':', line.as_bytes()).filter_map(|colon| {
-        let (before, seconds) = around_last(&line[..colon], b' ')?;
-        let (digits, dots) = seconds.bytes().fold((0, 0), |(digits, dots), byte| {
-            (digits + usize::from(byte.is_ascii_digit()), dots + usize::from(byte == b'.'))
-        });
-        let is_time = dots > 0 && digits + dots == seconds.len();
+        let length = line[..colon]
+            .bytes()
+            .rev()
+            .take_while(|byte| byte.is_ascii_digit() || *byte == b'.')
+            .count();
+        let (before, seconds) = line[..colon].split_at(colon - length);
+        let is_time = before.ends_with(' ') && seconds.contains('.');
         Some((
             before.trim_ascii_end(),
             is_time.then(|| scaled(seconds, 9))??,

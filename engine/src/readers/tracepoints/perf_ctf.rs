@@ -12,6 +12,7 @@ use super::{Event, Fact, Item, Place, Value, Visit, callchain, layout, sample_we
 use crate::diagnostics::Code;
 use crate::error::{Error, Result};
 use crate::import::InputFile;
+use crate::readers::ctf::cpu_of;
 use crate::record::{Cpu, Frame};
 
 const CHUNK_EVENTS: usize = 4096;
@@ -42,7 +43,17 @@ pub(super) fn scan(file: &InputFile, visit: &mut Visit<'_>) -> Result<()> {
         .iter()
         .filter(|path| !path.ends_with("metadata"))
     {
-        files.extend(StreamFile::index(&trace, path).map_err(|error| failed(&error))?);
+        match StreamFile::index(&trace, path).map_err(|error| failed(&error))? {
+            Some(stream) => files.push(stream),
+            None if path.metadata().is_ok_and(|file| file.len() == 0) => {}
+            None => {
+                let name = path.file_name().unwrap_or_default().display();
+                visit(Item::Problem(
+                    Code::DamagedData,
+                    format!("{name} is no stream, and was skipped"),
+                ))?;
+            }
+        }
     }
     for problem in files.iter().filter_map(StreamFile::problem) {
         let code = if problem.is_truncation { Code::TruncatedFile } else { Code::DamagedData };
@@ -74,10 +85,6 @@ pub(super) fn scan(file: &InputFile, visit: &mut Visit<'_>) -> Result<()> {
         queue.extend(time(&cursors[at]).map(|ts| Reverse((ts, at))));
     }
     Ok(())
-}
-
-fn cpu_of(stream: &Stream) -> Option<Cpu> {
-    stream.cpu()?.try_into().ok().map(Cpu)
 }
 
 fn report_gaps(stream: &Stream, chunk: &Chunk, visit: &mut Visit<'_>) -> Result<()> {

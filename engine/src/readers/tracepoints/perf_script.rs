@@ -57,7 +57,9 @@ fn tracepoint(event: &str) -> Option<&str> {
 fn frame(line: &str) -> Option<(Frame, bool)> {
     let (address, rest) = line.trim().split_once(' ')?;
     let address = u64::from_str_radix(address, 16).ok()?;
-    let with_file = rest.strip_suffix(')').and_then(|rest| rest.rsplit_once(" ("));
+    let with_file = rest
+        .strip_suffix(')')
+        .and_then(|rest| rest.trim_end_matches(" (deleted)").rsplit_once(" ("));
     let (symbol, file) = with_file.or(line.starts_with('\t').then_some((rest, "unknown")))?;
     let name = match symbol.rsplit_once("+0x").map_or(symbol, |(name, _)| name) {
         "[unknown]" => file_frame(file),

@@ -86,8 +86,14 @@ fn protobuf_items(signal: Signal, body: &[u8]) -> Option<Vec<SpanTimes>> {
 }
 
 fn json_items(signal: Signal, document: &Value) -> Vec<SpanTimes> {
+    /// Protobuf's JSON also allows `resource_spans` for `resourceSpans`.
+    fn member<'a>(value: &'a Value, name: &str) -> &'a Value {
+        let is_it = |key: &str| key.replace('_', "").eq_ignore_ascii_case(name);
+        let respelled = || Some(value.as_object()?.iter().find(|(key, _)| is_it(key))?.1);
+        value.get(name).or_else(respelled).unwrap_or(&Value::Null)
+    }
     fn under<'a>(value: &'a Value, key: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
-        value[key].as_array().into_iter().flatten()
+        member(value, key).as_array().into_iter().flatten()
     }
     let [resources, scopes, items] = match signal {
         Signal::Traces => ["resourceSpans", "scopeSpans", "spans"],
@@ -99,8 +105,8 @@ fn json_items(signal: Signal, document: &Value) -> Vec<SpanTimes> {
         under(document, resources).flat_map(|it| under(it, scopes)).flat_map(|it| under(it, items));
     items
         .map(|span| SpanTimes {
-            start: time(&span["startTimeUnixNano"]),
-            end: time(&span["endTimeUnixNano"]),
+            start: time(member(span, "startTimeUnixNano")),
+            end: time(member(span, "endTimeUnixNano")),
         })
         .collect()
 }
@@ -126,7 +132,10 @@ pub struct Spool {
 }
 
 fn append(path: &Path, record: &[u8]) -> std::io::Result<()> {
-    File::options().append(true).create(true).open(path)?.write_all(record)
+    let mut file = File::options().append(true).create(true).open(path)?;
+    let length = file.metadata()?.len();
+    // Half a record would misplace all later ones.
+    file.write_all(record).or_else(|cause| file.set_len(length).and(Err(cause)))
 }
 
 impl Spool {

@@ -141,7 +141,7 @@ impl Design {
     }
 
     /// Of the baseline and of the target.
-    pub fn means(&self, values: impl IntoIterator<Item = (u32, f64)>) -> [f64; 2] {
+    fn means(&self, values: impl IntoIterator<Item = (u32, f64)>) -> [f64; 2] {
         let mut sums = [0.0; 2];
         for (execution, value) in values {
             sums[self.members[execution as usize].side as usize] +=

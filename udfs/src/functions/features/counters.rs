@@ -102,7 +102,9 @@ impl Counters {
     pub fn increases(&self, thread: Thread, period: Period) -> impl Iterator<Item = (&str, i64)> {
         self.0.get(&thread).into_iter().flatten().map(move |(name, rises)| {
             let later = &rises[rises.partition_point(|(rise, _)| rise.start < period.start)..];
-            let inside = later.iter().take_while(|(rise, _)| rise.end <= period.end);
+            let inside = later
+                .iter()
+                .take_while(|(rise, _)| rise.start < period.end && rise.end <= period.end);
             (&**name, inside.fold(0, |sum: i64, (_, rise)| sum.saturating_add(*rise)))
         })
     }

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Batches;
 use super::comparison::Comparison;
-use super::output::{Output, Q_VALUE, RANK, Shape, flags, floats, int64s, texts};
+use super::output::{Output, Q_VALUE, Shape, flags, floats, rank, texts};
 use crate::analysis::statistics::{Contrast, SIGNIFICANCE, Values, add_value, q_values};
 use crate::load::{Resources, Window};
 use crate::schema::Column;
@@ -53,10 +53,6 @@ pub struct Feature<const N: usize> {
 }
 
 type Outputs<const N: usize> = Output<(), (i64, Feature<N>)>;
-
-const fn rank<const N: usize>() -> Outputs<N> {
-    Output(RANK, |_, rows| int64s(rows, |row| Some(row.0)))
-}
 
 const fn name<const N: usize, const AT: usize>(
     name: &'static str,

@@ -138,7 +138,9 @@ impl StageExec {
         let memory = Resources::new(self.call.function.name(), &context)?.reservation();
         let (groups, findings) = messages::receive(parts, &memory).await?;
         let role = Role::Merge(Arc::new(Mutex::new(findings)));
-        self.run(groups.into_iter().map(replay).collect(), role, &context)
+        let batches = self.run(groups.into_iter().map(replay).collect(), role, &context)?;
+        // What was received is held until the last batch, so its reservation must be too.
+        Ok(batches.inspect(move |_| _ = memory.size()).boxed())
     }
 }
 

@@ -10,7 +10,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use tracefusion_udfs::schema::SpanKind;
 
 use super::scalar::members;
 use crate::diagnostics::{Code, Diagnostics, counted};
@@ -143,17 +142,12 @@ impl<'a> Row<'a> {
         };
         let word = |role| self.get(role).to_lowercase();
         let has_parent = !matches!(&*word(Role::ParentId), "root" | "null" | "none" | "-" | "\\n");
-        let kind = word(Role::Kind);
-        let numbered_kind =
-            kind.parse().ok().and_then(|number: usize| SpanKind::ALL.get(number).copied());
         Ok(SpanRecord {
             trace_id: self.id(Role::TraceId, IdKind::Trace).unwrap_or_default(),
             span_id: self.id(Role::SpanId, IdKind::Span).unwrap_or_default(),
             parent_id: self.id(Role::ParentId, IdKind::Span).filter(|_| has_parent),
             name: self.get(Role::Name).into(),
-            kind: numbered_kind
-                .or(SpanKind::from_name(kind.trim_start_matches("span_kind_")))
-                .unwrap_or(SpanKind::Unspecified),
+            kind: super::otlp_json::kind(&self.get(Role::Kind).to_uppercase()),
             start,
             end,
             error: matches!(&*word(Role::Error), "true" | "1" | "yes")

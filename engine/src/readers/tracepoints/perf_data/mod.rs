@@ -137,11 +137,7 @@ impl Sorter {
     /// `stop` is what ended the reading early.
     fn problems(&self, stop: Option<io::Error>) -> [Option<(Code, String)>; 4] {
         let stopped = stop.map(|error| {
-            let is_cut = error.kind() == io::ErrorKind::UnexpectedEof;
-            (
-                if is_cut { Code::TruncatedFile } else { Code::DamagedData },
-                format!("{error}, so its later records are missing"),
-            )
+            (Code::of_stop(&error), format!("{error}, so its later records are missing"))
         });
         let unfinished = "its end is missing, and with it the formats of tracepoints, the host's name and the time of day; stop `perf record` with Ctrl-C, and copy the whole file";
         let raw_stacks = "its user stacks are raw copies (`--call-graph dwarf`), which are not unwound; give the text of `perf script --header --ns` instead";

@@ -68,8 +68,7 @@ pub(super) fn scan(file: &InputFile, visit: &mut Visit<'_>) -> Result<()> {
     let input = File::open(&file.path).map_err(|error| Error::reading(&file.label, error))?;
     let mut contents = Contents::new().map_err(scratch_error)?;
     if let Some(error) = contents.read(&mut BufReader::with_capacity(1 << 17, input), false)? {
-        let is_cut = error.kind() == io::ErrorKind::UnexpectedEof;
-        let code = if is_cut { Code::TruncatedFile } else { Code::DamagedData };
+        let code = Code::of_stop(&error);
         visit(Item::Problem(code, format!("{error}, so its later packets are missing")))?;
     }
     contents.emit(visit)

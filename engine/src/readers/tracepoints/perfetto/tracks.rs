@@ -22,6 +22,8 @@ pub struct Mark {
     place: Place,
     /// What pairs it with others across threads, if it is one of Chrome's asynchronous events.
     async_id: Option<String>,
+    /// Whether that id counts only within its process.
+    is_local: bool,
     start: Option<i64>,
     end: Option<i64>,
     name: Box<str>,
@@ -51,7 +53,15 @@ impl Mark {
             legacy.id.or(legacy.local_id).or(legacy.global_id).filter(|_| "beSF".contains(phase));
         let async_id =
             id.map(|id| format!("{} {id}", attributes.get(&["category"]).unwrap_or_default()));
-        Some(Self { place, async_id, start, end, name: sequence.name_of(event), attributes })
+        Some(Self {
+            place,
+            async_id,
+            is_local: legacy.local_id.is_some(),
+            start,
+            end,
+            name: sequence.name_of(event),
+            attributes,
+        })
     }
 }
 
@@ -79,7 +89,7 @@ impl Tracks {
     }
 
     /// Descriptions can come after the events that need them, so this is for when all are read.
-    pub fn slice(&mut self, mark: Mark) -> Item<'static> {
+    pub fn slice(&mut self, mut mark: Mark) -> Item<'static> {
         let (pid, tid, uuid) = match mark.place {
             Place::Thread { pid, tid } => (Some(pid), Some(tid), 0),
             Place::Track(uuid) => {
@@ -96,6 +106,9 @@ impl Tracks {
                 (lineage.take(MAX_TRACK_DEPTH).find_map(pid_of).map(Tid), tid, uuid)
             }
         };
+        if let (Some(id), Some(pid), true) = (&mut mark.async_id, pid, mark.is_local) {
+            *id += &format!(" in {}", pid.0);
+        }
         let tid = tid.filter(|_| mark.async_id.is_none());
         let track = mark
             .async_id

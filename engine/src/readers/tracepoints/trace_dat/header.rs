@@ -47,6 +47,8 @@ pub struct Header {
     pub cpus: Vec<CpuData>,
     /// What `trace-cmd record --date` measured: wall time minus the trace's, in microseconds.
     pub date_us: Option<i64>,
+    /// The name of its clock, if that does not count nanoseconds.
+    pub ticks: Option<String>,
 }
 
 impl Header {
@@ -60,8 +62,16 @@ impl Header {
             return Err(io::Error::other(format!("its page size, {page_size}, is impossible")));
         }
         let (page, formats, uname, cpus) = Default::default();
-        let mut header =
-            Self { order: file.order, page_size, page, formats, uname, cpus, date_us: None };
+        let mut header = Self {
+            order: file.order,
+            page_size,
+            page,
+            formats,
+            uname,
+            cpus,
+            date_us: None,
+            ticks: None,
+        };
         match version.as_str() {
             // perf keeps the formats of its tracepoints as the start of an early version.
             "0.5" | "0.6" => header.read_formats(&mut file)?,
@@ -199,7 +209,10 @@ impl Header {
                     }
                     id::BUFFER => {
                         let (compression, _) = section(data.number(8)?, false)?;
-                        let (_name, _clock) = (data.string()?, data.string()?);
+                        let (_name, clock) = (data.string()?, data.string()?);
+                        self.ticks = ["counter", "uptime", "x86-tsc", "ppc-tb"]
+                            .contains(&&*clock)
+                            .then_some(clock);
                         let page_size = (data.number(4)? as usize).clamp(64, 16 << 20);
                         for _ in 0..data.number(4)? {
                             self.read_cpu(

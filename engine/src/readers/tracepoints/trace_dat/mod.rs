@@ -59,6 +59,12 @@ fn describe(header: &Header, visit: &mut Visit<'_>) -> Result<()> {
         .into_iter()
         .zip(header.uname.iter().skip(1));
     facts.into_iter().try_for_each(|(fact, value)| visit(Item::About(fact, value.into())))?;
+    if let Some(clock) = &header.ticks {
+        let message = format!(
+            "its clock, {clock}, counts ticks, which were taken for nanoseconds; record with `-C mono`"
+        );
+        visit(Item::Problem(Code::NoTimestamps, message))?;
+    }
     let date = header.date_us.and_then(|us| us.checked_mul(1_000));
     date.map_or(Ok(()), |wall_ns| {
         visit(Item::WallClock { wall_ns, trace_ns: DATE_ERROR_NS / 2, step_ns: DATE_ERROR_NS })
@@ -128,8 +134,7 @@ impl Records {
             None => Ok(()),
             Some((cpu, Ok(count))) => visit(Item::Lost { cpu, count }),
             Some((cpu, Err(error))) => {
-                let is_cut = error.kind() == std::io::ErrorKind::UnexpectedEof;
-                let code = if is_cut { Code::TruncatedFile } else { Code::DamagedData };
+                let code = Code::of_stop(&error);
                 visit(Item::Problem(
                     code,
                     format!("{error}, so the later events of CPU {} are missing", cpu.0),
