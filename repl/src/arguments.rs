@@ -1,6 +1,6 @@
 //! The command line.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
@@ -33,6 +33,21 @@ pub struct Arguments {
     pub command: Option<Command>,
     #[command(flatten)]
     pub query: Query,
+}
+
+impl Arguments {
+    /// A path that is named like a command is taken as a path, if the line makes sense only so.
+    pub fn of_process() -> Self {
+        let as_path = |error: clap::Error| {
+            let mut words: Vec<_> = std::env::args_os().collect();
+            let first = words.get_mut(1).filter(|word| Path::new(word).exists());
+            let is_retried = first.map(|word| *word = Path::new(".").join(&word).into()).is_some();
+            let is_unknown = error.kind() == clap::error::ErrorKind::UnknownArgument;
+            let retried = (is_retried && is_unknown).then(|| Self::try_parse_from(words).ok());
+            retried.flatten().unwrap_or_else(|| error.exit())
+        };
+        Self::try_parse().unwrap_or_else(as_path)
+    }
 }
 
 #[derive(Debug, Subcommand)]

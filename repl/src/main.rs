@@ -29,7 +29,7 @@ use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 use tracefusion::ReadOptions;
 
 use arguments::{Arguments, Command, Import, Query, Why};
@@ -43,7 +43,7 @@ const OVER_LIMIT: u8 = 3;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let arguments = Arguments::of_process();
     let run = async {
         // A write past the limit on file sizes then fails, and does not kill the process.
         #[cfg(unix)]

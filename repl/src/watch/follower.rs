@@ -141,7 +141,10 @@ impl Follower {
         if content.offset > 0 {
             content = found(Content::of_url(url.as_str(), 0).await?)?;
         }
-        let rotated = self.fetch_rotated(&url, &content).await;
+        let rotated = match self.resumes_in(&content)? {
+            true => Ok(()),
+            false => self.fetch_rotated(&url, &content).await,
+        };
         self.take_current(&content).and(rotated)
     }
 
@@ -207,13 +210,16 @@ impl Follower {
         if is_document(content)? {
             return self.take_document(content);
         }
-        let is_known = self.find(|stream| stream.continues_in(content))?
-            || self
-                .progress
-                .streams
-                .last_mut()
-                .map_or(Ok(false), |(stream, _)| stream.relocate(content))?;
+        let is_known = self.resumes_in(content)?;
         self.take_lines(content, is_known)
+    }
+
+    /// Whether a stream goes on in this content. If so, it is now the last.
+    fn resumes_in(&mut self, content: &Content) -> io::Result<bool> {
+        if self.find(|stream| stream.continues_in(content))? {
+            return Ok(true);
+        }
+        self.progress.streams.last_mut().map_or(Ok(false), |(stream, _)| stream.relocate(content))
     }
 
     fn take_lines(&mut self, content: &Content, is_known: bool) -> io::Result<()> {
