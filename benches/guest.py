@@ -55,7 +55,7 @@ def build_image(binary: Path, scratch: Path) -> Path:
     return image
 
 
-def run_guest(image: Path, out: Path) -> None:
+def run_guest(image: Path, out: Path, is_quick: bool) -> None:
     """Its clock counts instructions, so that its times do not depend on this machine's load."""
     system, disk = LAB / "sysroot", image.with_name("disk")
     with open(disk, "wb") as file:
@@ -65,7 +65,12 @@ def run_guest(image: Path, out: Path) -> None:
         -display none -nic none -accel tcg -cpu qemu64,+rdrand -smp 2 -m 3072 -icount shift=1,sleep=off
         -serial file:{out}/console -kernel {LAB}/vmlinux -initrd {image} -drive if=virtio,format=raw,file={disk}"""
     subprocess.run(
-        [system / "usr/bin/qemu-system-x86_64", *options.split(), "-append", KERNEL_OPTIONS],
+        [
+            system / "usr/bin/qemu-system-x86_64",
+            *options.split(),
+            "-append",
+            KERNEL_OPTIONS + (" QUICK=1" if is_quick else ""),
+        ],
         env={
             "LD_LIBRARY_PATH": f"{libraries}:{system}/lib/x86_64-linux-gnu",
             "QEMU_MODULE_DIR": f"{libraries}/qemu",
@@ -106,11 +111,15 @@ def requests(binary: Path, out: Path, case: str) -> int:
     )
 
 
-def tracer_checks(binary: Path, out: Path, tracer: str) -> Verdicts:
-    cases = (tracer, f"{tracer}-interrupted", f"{tracer}-snapshot")
+def case_checks(binary: Path, out: Path, *cases: str) -> Verdicts:
     for case in cases:
         yield ended_well(out, case, "Recording the kernel")
         yield blames_holder(binary, out, case)
+
+
+def tracer_checks(binary: Path, out: Path, tracer: str) -> Verdicts:
+    cases = (tracer, f"{tracer}-interrupted", f"{tracer}-snapshot")
+    yield from case_checks(binary, out, *cases)
     whole, last = (requests(binary, out, case) for case in cases[1:])
     yield f"the snapshot keeps {last} requests of about {whole}", last < whole * 0.7
     traced, untraced = median_us(out, tracer), median_us(out, "none")
@@ -130,11 +139,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--binary", type=Path, default=ROOT / "target/release/tracefusion")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="where to keep the recordings")
+    parser.add_argument("--quick", action="store_true", help="record only once with each tracer")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         out = (options.keep or Path(scratch) / "out").resolve()
         out.mkdir()
-        run_guest(build_image(options.binary, Path(scratch)), out)
+        run_guest(build_image(options.binary, Path(scratch)), out, options.quick)
+        if options.quick:
+            return report([("tracers", case_checks(options.binary, out, *TRACERS))])
         parts = [(tracer, tracer_checks(options.binary, out, tracer)) for tracer in TRACERS]
         return report([*parts, ("others", other_checks(options.binary, out))])
 

@@ -29,7 +29,7 @@ fn a_bucket_holds_stores_inputs_and_exports() {
     let inputs = ["s3://traces/raw/a.csv", "s3://traces/raw/deep/b.parquet", "all=s3://traces/raw"];
     assert_eq!(sandbox.rows(&inputs, COUNTS), ["a,1500", "all,1500", "b.parquet,1500"]);
     sandbox.rows(&[store], &format!("COPY ({table} LIMIT 7) TO 's3://traces/raw/a.csv'"));
-    assert_eq!(sandbox.rows(&inputs[..1], COUNTS), ["a.csv,7"]);
+    assert_eq!(sandbox.rows(&inputs[..1], COUNTS), ["a,7"]);
     sandbox.succeed(&["import", inputs[0], "--into", store, "--name", "mutex", "--replace"]);
     let sources = "SELECT sources[1] FROM recordings WHERE recording = 'mutex'";
     assert_eq!(sandbox.rows(&[store], sources), [inputs[0]]);
