@@ -304,8 +304,12 @@ def growth(bench: Bench) -> Verdicts:
 
 
 def logs(bench: Bench) -> Verdicts:
-    drain = Command("drain3", [sys.executable, HERE / "drain.py", bench.input("logs") / "app.log"])
-    ours, peer = bench.compare(bench.importing("logs"), drain)
+    drain: list[str | Path] = [sys.executable, HERE / "drain.py", bench.input("logs") / "app.log"]
+    ours, peer, _ = bench.compare(
+        bench.importing("logs"),
+        Command("drain3", drain),
+        Command("drain3 with masks", [*drain, "--mask"]),
+    )
     yield agree(bench.answer("logs", "SELECT count(template) FROM logs"), [[peer.output.strip()]])
     yield at_least("import of logs, times as fast", peer.wall_s / ours.wall_s, 20)
     cache = bench.work / "cache"
@@ -320,7 +324,11 @@ def logs(bench: Bench) -> Verdicts:
             for name in ("logs", "logs-10")
         )
     )
-    yield agree(*(re.findall(r"template_id is (\w+)", cost.output) for cost in (large, small)))
+    # The run repeats, so its noise does too, and looks like small effects after the two true ones.
+    for cost in (small, large):
+        yield agree(
+            re.findall(r":\n +\w+: (\S+ \S+)", cost.output)[:2], ["Damage photo", "One-time code"]
+        )
     yield at_most("ten times the lines, times the time", large.wall_s / small.wall_s, 10)
     yield at_most("peak MiB", large.peak_mib, 512)
 
