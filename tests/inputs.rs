@@ -174,6 +174,22 @@ fn traces_of_one_boot_share_the_kernels_clock_and_name() {
 }
 
 #[test]
+fn a_hard_link_in_a_tar_is_a_file_too() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.log", "2024-03-17 10:02:03 INFO started\n");
+    let mut tar = tar::Builder::new(Vec::new());
+    tar.append_path_with_name(sandbox.path("a.log"), "a.log").unwrap();
+    for name in ["b.log", "a.log"] {
+        let mut header = tar::Header::new_gnu();
+        header.set_entry_type(tar::EntryType::Link);
+        header.set_size(0);
+        tar.append_link(&mut header, name, "a.log").unwrap();
+    }
+    sandbox.write("logs.tar", tar.into_inner().unwrap());
+    assert_eq!(sandbox.rows(&["logs.tar"], "SELECT message FROM logs"), ["started", "started"]);
+}
+
+#[test]
 fn every_container_and_standard_input_give_the_same_rows() {
     use std::io::Write;
 

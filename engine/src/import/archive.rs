@@ -68,7 +68,9 @@ pub fn unpack(archive: &Path, into: &Path) -> io::Result<Unpacked> {
             let entry = entry?;
             let (path, size) = (entry.path()?.into_owned(), entry.size());
             let kind = entry.header().entry_type();
-            if (kind.is_file() || kind.is_gnu_sparse() || kind.is_contiguous())
+            if let Some(original) = entry.link_name()?.filter(|_| kind.is_hard_link()) {
+                target.copy(&original, &path)?;
+            } else if (kind.is_file() || kind.is_gnu_sparse() || kind.is_contiguous())
                 && target.add(&path, entry)?.is_some_and(|written| written < size)
             {
                 return Err(io::Error::other(format!("it ends inside {}", path.display())));
@@ -97,14 +99,27 @@ struct Target<'a> {
 }
 
 impl Target<'_> {
-    /// Returns the size written. Only regular files are made, and none whose path leads outside.
-    fn add(&mut self, path: &Path, content: impl Read) -> io::Result<Option<u64>> {
-        if path.components().any(|part| part == Component::ParentDir) {
-            return Ok(None);
-        }
+    /// None if the path leads outside.
+    fn place(&self, path: &Path) -> Option<PathBuf> {
         let inside: PathBuf =
             path.components().filter(|part| matches!(part, Component::Normal(_))).collect();
-        let path = self.directory.join(inside);
+        path.components()
+            .all(|part| part != Component::ParentDir)
+            .then(|| self.directory.join(inside))
+    }
+
+    /// Tar keeps the content of a file with several names under the first of them.
+    fn copy(&mut self, original: &Path, path: &Path) -> io::Result<()> {
+        let place = self.place(path);
+        match self.place(original).filter(|it| it.is_file() && Some(it) != place.as_ref()) {
+            Some(original) => self.add(path, File::open(original)?).map(drop),
+            None => Ok(()),
+        }
+    }
+
+    /// Returns the size written. Only regular files are made.
+    fn add(&mut self, path: &Path, content: impl Read) -> io::Result<Option<u64>> {
+        let Some(path) = self.place(path) else { return Ok(None) };
         fs::create_dir_all(path.parent().unwrap_or(self.directory))?;
         let mut content = BufReader::with_capacity(BUFFER_BYTES, content.take(self.allowance));
         let written = io::copy(&mut content, &mut File::create(path)?)?;
