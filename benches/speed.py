@@ -307,7 +307,7 @@ def logs(bench: Bench) -> Verdicts:
     log = bench.input("logs") / "app.log"
     drain: list[str | Path] = [sys.executable, HERE / "drain.py", log]
     mining, importing, peer, _ = bench.compare(
-        Command("mine logs", [RELEASE / "examples/mine", log]),
+        Command("mine logs", [RELEASE / "mine", log]),
         bench.importing("logs"),
         Command("drain3", drain),
         Command("drain3 with masks", [*drain, "--mask"]),
@@ -404,11 +404,10 @@ def main() -> int:
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()}")
     if not options.no_build:
-        subprocess.run(
-            ["cargo", "build", "--release", "--locked", "--bins", "--examples"],
-            cwd=HERE.parent,
-            check=True,
-        )
+        # Apart, since the features that examples add would build DataFusion again.
+        for part in ("", "-p tracefusion-ctf --example count", "-p tracefusion-mine"):
+            build = ["cargo", "build", "--release", "--locked", *part.split()]
+            subprocess.run(build, cwd=HERE.parent, check=True)
         subprocess.run(["rm", "-rf", options.work / "stores"], check=True)
     bench = Bench(options.work.resolve(), options.runs, options.ftrace)
     return report((part, PARTS[part](bench)) for part in options.parts or PARTS)

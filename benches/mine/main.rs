@@ -1,13 +1,11 @@
-//! Mines a log's templates on one thread, for the benchmark beside `benches/drain.py`.
-//!
-//! `cargo run --release --example mine -- LOG`
+//! Mines a log's templates on one thread, as `../drain.py` does with drain3: `mine LOG`.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 
 // The miner is no part of the API, and needs nothing else of the engine.
 #[allow(dead_code, unused_imports)]
-#[path = "../src/templates/mod.rs"]
+#[path = "../../engine/src/templates/mod.rs"]
 mod templates;
 
 use templates::{Miner, Shapes};
