@@ -223,7 +223,9 @@ fn prose(text: &str, shape: &mut String) {
                     true if !word.is_empty() => variable(shape),
                     _ => shape.push_str(word),
                 }
-                shape.push_str(&text[start + word.len()..at]);
+                if start + word.len() < at {
+                    shape.push_str(&text[start + word.len()..at]);
+                }
             }
         }
     }
